@@ -1,0 +1,56 @@
+"""Any value as plain JSON data, and short digests of it that are the same on every machine."""
+
+import dataclasses
+import json
+import math
+from collections.abc import Mapping
+from enum import Enum
+from hashlib import blake2b
+from typing import Any
+
+from evalkit.files import MAX_NESTING
+
+# Half the limit on files, which leaves room for whatever the value is stored inside.
+_MAX_DEPTH = MAX_NESTING // 2
+
+canonical = json.JSONEncoder(ensure_ascii=False, sort_keys=True, separators=(",", ":")).encode
+to_json = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
+
+
+def digest(data: Any, size: int = 8) -> str:
+    """`size` bytes, in hex, that stand for plain data."""
+    return blake2b(canonical(data).encode(errors="surrogatepass"), digest_size=size).hexdigest()
+
+
+def plain(value: Any, _parents: tuple[int, ...] = ()) -> Any:
+    """A copy made of dicts, lists, text and finite numbers. What has no such form becomes text."""
+    if value is None or type(value) in (str, int, bool):
+        return value
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else str(value)
+    if id(value) in _parents or len(_parents) >= _MAX_DEPTH:
+        return "..."
+    parents = (*_parents, id(value))
+    if isinstance(value, Mapping):
+        return {str(plain(key, parents)): plain(item, parents) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item, parents) for item in value]
+    if isinstance(value, set | frozenset):
+        return sorted((plain(item, parents) for item in value), key=canonical)
+    return plain(_unwrap(value), parents)
+
+
+def _unwrap(value: Any) -> Any:
+    if isinstance(value, Enum):
+        return value.value
+    if isinstance(value, type):
+        return value.__name__
+    if hasattr(value, "model_dump"):
+        return dict(value)
+    if dataclasses.is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if type(value).__str__ is object.__str__ and type(value).__repr__ is object.__repr__:
+        return f"<{type(value).__name__}>"  # the default text holds an address, which differs by run
+    return "".join(str(value))

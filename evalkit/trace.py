@@ -1,0 +1,89 @@
+"""What one run of a target did: its steps, and the calls that each made."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+
+@dataclass(slots=True)
+class ToolCall:
+    name: str
+    arguments: Any = None
+    result: Any = None
+    error: str | None = None
+    id: str | None = None
+
+
+@dataclass(slots=True)
+class Call:
+    """One request to a model, or one HTTP request of a tool."""
+
+    kind: Literal["chat", "embedding", "http"]
+    source: Literal["replayed", "live", "missed", "failed"]
+    node: str | None = None
+    judge: bool = False
+    model: str | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    latency: float | None = None  # seconds that the live call took, never a replay's look-up time
+    request: Any = None
+    reply: Any = None
+    request_digest: str = ""
+    reply_digest: str = ""
+    tool_calls: Sequence[ToolCall] = ()  # those that the reply asks for
+
+
+@dataclass(slots=True, eq=False)
+class Step:
+    """One run of one node. The steps of a graph that ran inside it are its `rounds`."""
+
+    node: str = ""  # "rag/rerank" inside a subgraph
+    writes: Mapping[str, Any] = field(default_factory=dict)
+    next: list[str] | None = None  # where its edges led, by the names in its own graph; None until known
+    chose: bool = False  # whether a conditional edge decided `next`
+    error: str | None = None
+    calls: list[Call] = field(default_factory=list)
+    tools: list[ToolCall] = field(default_factory=list)
+    rounds: "list[list[Step]]" = field(default_factory=list)  # steps within one round have no order
+
+    def begin_round(self, nodes: Sequence[str]) -> "list[Step]":
+        """Add a superstep, with one step for each node that runs in it."""
+        prefix = f"{self.node}/" if self.node else ""
+        steps = [Step(prefix + node) for node in nodes]
+        self.rounds.append(steps)
+        return steps
+
+    def walk(self) -> "Iterator[Step]":
+        """This step and all inside it, parents first, in an order that does not depend on timing."""
+        yield self
+        for steps in self.rounds:
+            for step in steps:
+                yield from step.walk()
+
+
+@dataclass(slots=True)
+class Trace:
+    """The root holds the graph's rounds, and the calls made outside any node."""
+
+    root: Step = field(default_factory=Step)
+
+    @property
+    def steps(self) -> list[Step]:
+        return list(self.root.walk())[1:]
+
+    @property
+    def path(self) -> list[str]:
+        return [step.node for step in self.steps]
+
+    @property
+    def calls(self) -> list[Call]:
+        return [call for step in self.root.walk() for call in step.calls]
+
+    @property
+    def tools(self) -> list[ToolCall]:
+        return [tool for step in self.root.walk() for tool in step.tools]
+
+
+# The step that calls, tools and nested graphs are entered under. Whoever runs a node sets it.
+current_step: ContextVar[Step | None] = ContextVar("evalkit_step", default=None)
