@@ -42,7 +42,9 @@ def reading(path: Path, mend: str, encoding: str = "utf-8-sig") -> Iterator[Text
 def read_text(path: Path, mend: str, encoding: str = "utf-8-sig") -> str:
     with reading(path, mend, encoding) as file:
         if path.stat().st_size > MAX_FILE_BYTES:
-            raise bad_input(shown(path), f"the file is over the limit of {MAX_FILE_BYTES:,} bytes", "Split it.")
+            raise bad_input(
+                shown(path), f"the file is over the limit of {MAX_FILE_BYTES:,} bytes", "Split it."
+            )
         return file.read()
 
 

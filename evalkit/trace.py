@@ -3,7 +3,10 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
+
+Source = Literal["replayed", "live", "missed", "failed"]
+IncidentKind = Literal["miss", "refused", "damaged", "failed"]
 
 
 @dataclass(slots=True)
@@ -20,7 +23,7 @@ class Call:
     """One request to a model, or one HTTP request of a tool."""
 
     kind: Literal["chat", "embedding", "http"]
-    source: Literal["replayed", "live", "missed", "failed"]
+    source: Source
     node: str | None = None
     judge: bool = False
     model: str | None = None
@@ -32,6 +35,14 @@ class Call:
     request_digest: str = ""
     reply_digest: str = ""
     tool_calls: Sequence[ToolCall] = ()  # those that the reply asks for
+
+
+class Incident(NamedTuple):
+    """Something that kept a case from running as recorded. It is no crash, and it makes the run invalid."""
+
+    kind: IncidentKind
+    node: str | None
+    text: str  # completes a sentence whose subject is the node
 
 
 @dataclass(slots=True, eq=False)

@@ -1,0 +1,1 @@
+"""Chat and embedding models: live, replayed or scripted."""

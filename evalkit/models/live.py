@@ -1,0 +1,97 @@
+"""Clients for any OpenAI-compatible endpoint. Under the harness they go through the case's cassette."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from evalkit.errors import ModelError, describe
+from evalkit.models.chat import ChatModel, checked, reply_from, trace_unplayed
+from evalkit.replay import embeddings
+from evalkit.replay.exchange import Request, Response
+from evalkit.replay.live import send_patiently
+from evalkit.replay.player import find_player, unplayed
+from evalkit.replay.replies import Reply, read_reply
+
+if TYPE_CHECKING:
+    from openai import OpenAI
+
+_TEXTS_PER_REQUEST = 64
+
+
+class _Endpoint:
+    def __init__(
+        self,
+        name: str,
+        *,
+        base_url: str | None = None,
+        api_key: str | None = None,
+        timeout: float = 600,
+        retries: int = 2,
+    ) -> None:
+        """`base_url` and `api_key` default to OPENAI_BASE_URL and OPENAI_API_KEY. A local server needs no key."""
+        self.name = name
+        self._base_url = (
+            base_url or os.environ.get("OPENAI_BASE_URL") or "https://api.openai.com/v1"
+        ).rstrip("/")
+        self._api_key = api_key or os.environ.get("OPENAI_API_KEY") or "no-key"
+        self._timeout = timeout
+        self._retries = retries
+        self._stored_url = Request.from_http("POST", self._base_url)
+
+    def _exchange(self, request: Request) -> Response:
+        request = replace(request, base_url=self._stored_url.base_url + self._stored_url.path.rstrip("/"))
+        player = find_player()
+        if player is None:
+            response, latency = send_patiently(request, self._send, self._retries, ModelError)
+            trace_unplayed(request, read_reply(response), latency)
+            return response
+        player.shelf.secrets.learn(self._api_key)
+        return send_patiently(
+            request, lambda asked: player.play(asked, self._send), self._retries, ModelError
+        )[0]
+
+    @cached_property
+    def _client(self) -> "OpenAI":
+        from openai import OpenAI  # takes over a second, so a replay must never get here
+
+        return OpenAI(base_url=self._base_url, api_key=self._api_key, timeout=self._timeout, max_retries=0)
+
+    def _send(self, request: Request) -> Response:
+        import openai
+
+        resource = self._client.embeddings if request.kind == "embedding" else self._client.chat.completions
+        names = ("model", "input") if request.kind == "embedding" else ("model", "messages")
+        required = {name: request.body[name] for name in names}
+        try:
+            with unplayed():
+                answer = resource.with_raw_response.create(**required, extra_body=request.body).http_response
+        except openai.APIStatusError as error:
+            answer = error.response
+        except openai.APIConnectionError as error:
+            raise ModelError(f"{self.name} did not answer ({describe(error.__cause__ or error)})") from error
+        return Response.from_http(answer.status_code, answer.headers, answer.content)
+
+
+class OpenAIChatModel(_Endpoint, ChatModel):
+    def _answer(self, request: Request) -> Reply:
+        return reply_from(self._exchange(request), self.name)
+
+
+class OpenAIEmbeddings(_Endpoint):
+    def embed(self, texts: Sequence[str]) -> list[list[float]]:
+        """One vector for each text, in order. Raises ModelError."""
+        vectors = []
+        for start in range(0, len(texts), _TEXTS_PER_REQUEST):
+            batch = list(texts[start : start + _TEXTS_PER_REQUEST])
+            body = {"model": self.name, "input": batch, "encoding_format": "float"}
+            response = checked(self._exchange(Request("POST", "/embeddings", {"body": body})), self.name)
+            parts = embeddings.split(response, len(batch)) or []
+            found = [part.body["data"][0].get("embedding") for part in parts]
+            if not found or not all(isinstance(vector, list) and vector for vector in found):
+                raise ModelError(
+                    f"{self.name}: the response does not hold a vector for each text", status=200
+                )
+            vectors += [list(vector) for vector in found]
+        return vectors

@@ -1,0 +1,74 @@
+"""A model for tests: it replays a cassette, or gives scripted replies."""
+
+from collections import deque
+from collections.abc import Iterable
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from evalkit.errors import CassetteMiss, bad_input
+from evalkit.files import shown
+from evalkit.models.chat import ChatModel, reply_from, trace_unplayed
+from evalkit.replay.exchange import Request, Response
+from evalkit.replay.player import Player, find_player
+from evalkit.replay.replies import Reply
+from evalkit.replay.shelf import Shelf
+
+
+class MockChatModel(ChatModel):
+    """Never reaches a model.
+
+    With `cassette`, a request gets its recorded reply or raises CassetteMiss. `name` defaults to the
+    model that the cassette's first chat call asked for. With `replies`, each request takes the next one:
+    text, a Reply, or an exception to raise. `requests` holds the body of every request made.
+    """
+
+    def __init__(
+        self,
+        cassette: str | PathLike[str] | None = None,
+        *,
+        replies: Iterable[str | Reply | BaseException] | None = None,
+        name: str | None = None,
+    ) -> None:
+        if (cassette is None) == (replies is None):
+            raise TypeError("MockChatModel takes a cassette or replies, and not both.")
+        self.requests: list[dict[str, Any]] = []
+        self.misses: list[str] = []
+        self._replies = deque(replies or ())
+        self._player = None if cassette is None else _player_for(Path(cassette).absolute())
+        recordings = self._player.cassette.recordings if self._player else []
+        asked = (recording.request.model for recording in recordings if recording.request.kind == "chat")
+        self.name = name or next(asked, None) or "mock"
+
+    def _answer(self, request: Request) -> Reply:
+        self.requests.append(request.body)
+        try:
+            if self._player is None:
+                return self._scripted(request)
+            return reply_from(self._player.play(request, _never_send), self.name)
+        except CassetteMiss as miss:
+            self.misses.append(str(miss))
+            if harness := find_player():
+                harness.note("miss", f"asked a MockChatModel that had no reply. {miss}")
+            raise
+
+    def _scripted(self, request: Request) -> Reply:
+        if not self._replies:
+            raise CassetteMiss(f"Call {len(self.requests)} has no scripted reply left. Add one to `replies`.")
+        reply = self._replies.popleft()
+        if isinstance(reply, BaseException):
+            raise reply
+        reply = Reply(reply, finish_reason="stop", model=self.name) if isinstance(reply, str) else reply
+        trace_unplayed(request, reply)
+        return reply
+
+
+def _player_for(path: Path) -> Player:
+    if not path.is_file():
+        raise bad_input(shown(path), "there is no such cassette", "Name a case's file under cassettes/.")
+    shelf = Shelf(path.parent)
+    return Player(shelf, path.stem, cassette=shelf.open(path))
+
+
+def _never_send(request: Request) -> Response:
+    raise AssertionError("a replay sends nothing")

@@ -1,0 +1,1 @@
+"""Cassettes, and the player that answers calls from them."""

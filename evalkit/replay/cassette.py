@@ -1,0 +1,120 @@
+"""One file of recordings."""
+
+import threading
+import time
+from collections.abc import Collection, Iterator, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from evalkit.errors import bad_input
+from evalkit.files import check_format, parse_json, read_text, shown, write_whole
+from evalkit.plain import to_json
+from evalkit.replay.keys import Keys
+from evalkit.replay.recording import Recording, StoredCassette
+
+FORMAT = 1
+_MEND = "Restore the cassette from version control, or delete it and run `evalkit record`."
+_WIDTH = 100
+
+
+class Cassette:
+    """A file that does not exist yet is an empty cassette."""
+
+    def __init__(self, path: Path, keys: Keys, case: str | None = None) -> None:
+        self.path = path
+        self.keys = keys
+        self.case = case
+        self.recordings: list[Recording] = []
+        self._by_key: dict[tuple[str, int], list[Recording]] = {}
+        self._lock = threading.RLock()
+        self._unsaved = False
+        self._next_save = 0.0
+        if path.exists():
+            stored = _read(path)
+            self.case = case or stored["case"]
+            self._index([Recording.from_stored(call) for call in stored["calls"]])
+
+    def find(self, key: str, trial: int = 0) -> Sequence[Recording]:
+        """The recordings of one request, in the order that they were made."""
+        return self._by_key.get((key, trial), ())
+
+    def add(self, recording: Recording, replacing: Recording | None = None) -> None:
+        with self._lock:
+            self._unsaved = True
+            if replacing is None:
+                self._index([recording])
+            else:
+                # In place, so that it keeps its position among identical requests.
+                for name in Recording.__slots__:
+                    setattr(replacing, name, getattr(recording, name))
+
+    def remove(self, unwanted: Collection[Recording]) -> None:
+        with self._lock:
+            kept = [recording for recording in self.recordings if recording not in unwanted]
+            self._unsaved |= len(kept) < len(self.recordings)
+            self.recordings, self._by_key = [], {}
+            self._index(kept)
+
+    def save(self) -> None:
+        with self._lock:
+            if not self._unsaved:
+                return
+            started = time.monotonic()
+            if self.recordings:
+                calls = [recording.stored() for recording in self.recordings]
+                write_whole(
+                    self.path, [*_readable({"format": FORMAT, "case": self.case, "calls": calls}), "\n"]
+                )
+            else:
+                self.path.unlink(missing_ok=True)
+            self._unsaved = False
+            self._next_save = started + 5 * (time.monotonic() - started)
+
+    def save_if_due(self) -> None:
+        """Saving a large file after each of many quick calls would take time that grows with their square."""
+        if time.monotonic() >= self._next_save:
+            self.save()
+
+    def _index(self, recordings: list[Recording]) -> None:
+        self.recordings += recordings
+        for recording in recordings:
+            self._by_key.setdefault((self.keys.of(recording.request), recording.trial), []).append(recording)
+
+
+@cache
+def _validator() -> TypeAdapter[StoredCassette]:
+    return TypeAdapter(StoredCassette)
+
+
+def _read(path: Path) -> Any:
+    text = read_text(path, _MEND)
+    stored = parse_json(text, path, _MEND)
+    check_format(stored, FORMAT, path, _MEND)
+    try:
+        _validator().validate_python(stored)
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in first["loc"])
+        cause = f"the cassette is damaged at {place.lstrip('.')} ({first['msg'].lower()})"
+        raise bad_input(shown(path), cause, _MEND) from None
+    return stored
+
+
+def _readable(data: Any, indent: str = "") -> Iterator[str]:
+    """Indented JSON in which short values and vectors keep to one line."""
+    line = to_json(data)
+    is_vector = isinstance(data, list) and all(isinstance(item, int | float) for item in data)
+    if not isinstance(data, dict | list) or is_vector or len(line) <= _WIDTH:
+        yield line
+        return
+    is_object = isinstance(data, dict)
+    labels = [f"{to_json(key)}: " for key in data] if is_object else [""] * len(data)
+    items = data.values() if isinstance(data, dict) else data
+    yield "{" if is_object else "["
+    for position, (label, item) in enumerate(zip(labels, items, strict=True)):
+        yield f"{',' if position else ''}\n{indent}  {label}"
+        yield from _readable(item, indent + "  ")
+    yield f"\n{indent}{'}' if is_object else ']'}"

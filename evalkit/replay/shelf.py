@@ -1,0 +1,63 @@
+"""A suite's folder of cassettes: one per case, and one for the calls that a process makes only once."""
+
+import re
+import threading
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from evalkit.plain import digest
+from evalkit.replay.keys import Keys
+from evalkit.replay.secrets import Secrets
+
+if TYPE_CHECKING:
+    from evalkit.replay.cassette import Cassette
+    from evalkit.replay.recording import Recording
+
+SHARED = "_shared.json"
+
+# Lower case only, since "A" and "a" are one file on Windows and macOS. Windows reserves the rest.
+_SAFE_NAME = re.compile(r"(?!(?:con|prn|aux|nul|com\d|lpt\d)(?:\.|$))[a-z0-9][a-z0-9._-]{0,99}")
+
+
+def file_name(case_id: str) -> str:
+    if _SAFE_NAME.fullmatch(case_id):
+        return f"{case_id}.json"
+    readable = re.sub(r"[\W_]+", "-", case_id)[:40].strip("-") or "case"
+    return f"{readable}+{digest(case_id)}.json"
+
+
+class Shelf:
+    def __init__(self, folder: Path, normalise: Sequence[str] = ()) -> None:
+        self.folder = folder
+        self.keys = Keys(normalise)
+        self.secrets = Secrets()
+        self._shared: list[Cassette] = []
+        self._lock = threading.Lock()
+
+    def cassette(self, case_id: str) -> "Cassette":
+        return self.open(self.folder / file_name(case_id), case_id)
+
+    def open(self, path: Path, case_id: str | None = None) -> "Cassette":
+        from evalkit.replay.cassette import Cassette  # a target that calls no model never pays for this
+
+        return Cassette(path, self.keys, case_id)
+
+    def shared(self) -> "list[Cassette]":
+        """This suite's shared cassette, then the other suites'.
+
+        Suites share modules, and only the first suite to run in a process sees their one-off calls.
+        """
+        with self._lock:
+            if not self._shared:
+                others = sorted(set(self.folder.parent.glob(f"*/{SHARED}")) - {self.folder / SHARED})
+                self._shared = [self.open(path) for path in [self.folder / SHARED, *others]]
+            return self._shared
+
+    def share(self, recordings: "Sequence[Recording]") -> None:
+        own = self.shared()[0]
+        with self._lock:
+            for recording in [each for each in recordings if not own.find(self.keys.of(each.request))]:
+                own.add(replace(recording, turn=0, trial=0))
+        own.save()
