@@ -1,0 +1,1 @@
+"""Intervals and tests. numpy is imported only inside the functions that resample."""

@@ -1,0 +1,67 @@
+"""Macro F1 over the expected labels, where a case may hold several turns or trials."""
+
+from collections import Counter
+from collections.abc import Sequence
+from math import fsum
+
+from evalkit.stats.intervals import Interval, wilson
+from evalkit.stats.resampling import Array, percentiles, resampled_counts
+
+Pair = tuple[str, str | None]  # the expected label, and the one given if any
+LabelledCase = Sequence[Pair]
+
+
+def macro_f1(cases: Sequence[LabelledCase]) -> float:
+    """The mean, over the expected labels, of 2 × right / (times expected + times given)."""
+    pairs = [pair for case in cases for pair in case]
+    expected = Counter(label for label, _ in pairs)
+    given = Counter(got for _, got in pairs)
+    right = Counter(label for label, got in pairs if label == got)
+    scores = [2 * right[label] / (count + given[label]) for label, count in expected.items()]
+    return fsum(scores) / len(scores) if scores else 0.0
+
+
+def macro_f1_interval(cases: Sequence[LabelledCase]) -> Interval:
+    """A seeded bootstrap over whole cases, and never narrower than Wilson's interval for so many.
+
+    The bootstrap alone would have no width when every case is right.
+    """
+    groups = sorted(Counter(tuple(case) for case in cases if case).items(), key=repr)
+    if not groups:
+        return 0.0, 1.0
+    table = F1Table([case for case, _ in groups])
+    counts = [count for _, count in groups]
+    low, high = percentiles([table.score(weights) for weights in resampled_counts(counts)])
+    least, most = wilson(macro_f1(cases), sum(counts))
+    return min(low, least), max(high, most)
+
+
+class F1Table:
+    """Kinds of cases, laid out so that the macro F1 of any mix of them is quick to find."""
+
+    def __init__(self, kinds: Sequence[LabelledCase]) -> None:
+        import numpy as np
+
+        labels = sorted({label for case in kinds for label, _ in case})
+        numbers: dict[str | None, int] = {label: number for number, label in enumerate(labels)}
+        self._other = len(labels)  # stands for no label, and for those that no case expects
+        rows = [
+            (kind, numbers[label], numbers.get(got, self._other))
+            for kind, case in enumerate(kinds)
+            for label, got in case
+        ]
+        self._kind, self._expected, self._given = np.array(rows, dtype=np.intp).reshape(-1, 3).T.copy()
+        self._right = np.where(self._expected == self._given, self._expected, self._other)
+
+    def score(self, counts: Array) -> float:
+        """The macro F1 of so many cases of each kind."""
+        import numpy as np
+
+        weights = counts[self._kind].astype(float)
+        expected, given, right = (
+            np.bincount(column, weights, self._other + 1)[:-1]
+            for column in (self._expected, self._given, self._right)
+        )
+        present = expected > 0
+        scores = 2 * right[present] / (expected + given)[present]
+        return float(scores.sum()) / max(1, len(scores))
