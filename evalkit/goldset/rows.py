@@ -1,0 +1,117 @@
+"""One row, shaped like a line of JSONL, checked and made into a Case."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from evalkit.case import Case, Turn
+from evalkit.errors import suggest
+from evalkit.goldset.ids import derived_id, given_id
+from evalkit.goldset.labels import LABELS, number_as_text, read_labels, texts
+from evalkit.goldset.problems import Flaw, flaw, quoted
+
+IGNORED = ("notes", "metadata", "time")
+_Readers = Mapping[str, Callable[[Any], Any]]
+
+
+def read_case(row: Any) -> Case:
+    fields = _read_fields(row, _CASE_READERS, "case")
+    given, expected, turns = fields.get("input"), fields.get("expected", {}), fields.get("turns", ())
+    if turns:
+        turns = _with_final_labels(turns, expected)
+        expected = turns[-1].expected
+    name = fields.get("id") or derived_id([turn.input for turn in turns] or [given])
+    tags, must_pass = fields.get("tags", ()), fields.get("must_pass", False)
+    return Case(name, given, expected, tags, must_pass, turns, row.get("output"))
+
+
+def _read_fields(row: Any, readers: _Readers, kind: str) -> dict[str, Any]:
+    if type(row) is not dict:
+        example = '{"input": "Hello", "expected": {"route": "chat"}}'
+        raise flaw(f"a {kind} must be an object, not {quoted(row)}", f"Write it like {example}.")
+    fields = {}
+    faults: list[tuple[str, str]] = []
+    for key, value in row.items():
+        read = readers.get(key)
+        if read is None:
+            faults.append(_unknown_key(key, readers, kind))
+            continue
+        try:
+            fields[key] = read(value)
+        except Flaw as found:
+            faults += found.faults
+    if ("input" in row) == ("turns" in row):
+        faults += _input_faults(row, kind)
+    if faults:
+        raise Flaw(*faults)
+    return fields
+
+
+def _unknown_key(key: str, readers: _Readers, kind: str) -> tuple[str, str]:
+    if key in LABELS:
+        flat = (
+            f', or read flat rows with the setting columns = {{ {key} = "{key}" }}' if kind == "case" else ""
+        )
+        return f'the label "{key}" is outside "expected"', f'Move it under "expected"{flat}.'
+    return f"unknown key {quoted(key)} in a {kind}", suggest(key[:100], readers)
+
+
+def _input_faults(row: dict[str, Any], kind: str) -> Iterator[tuple[str, str]]:
+    if "input" not in row:
+        other = ', or name its key with the setting columns = { input = "..." }' if kind == "case" else ""
+        yield f'the {kind} has no "input"', f"Add one{other}."
+    elif kind == "case":
+        yield 'the case has both "input" and "turns"', "Make the input one of the turns."
+
+
+def _input(value: Any) -> Any:
+    if type(value) is str or type(value) is dict:
+        return value
+    if type(value) in (int, float):
+        return number_as_text(value)
+    raise flaw(f'"input" is {quoted(value)}', 'Give text or an object, such as {"messages": [...]}.')
+
+
+def _must_pass(value: Any) -> bool:
+    if value is not None and type(value) is not bool:
+        raise flaw(f'"must_pass" is {quoted(value)}', "Write true or false.")
+    return bool(value)
+
+
+def _turns(value: Any) -> tuple[Turn, ...]:
+    if type(value) is not list or not value:
+        raise flaw(f'"turns" is {quoted(value)}', 'Give a list like [{"input": "Hello"}, {"input": "Bye"}].')
+    turns = []
+    faults: list[tuple[str, str]] = []
+    for number, turn in enumerate(value, start=1):
+        try:
+            fields = _read_fields(turn, _TURN_READERS, "turn")
+            turns.append(Turn(fields["input"], fields.get("expected", {})))
+        except Flaw as found:
+            faults += ((f"in turn {number}, {cause}", next_step) for cause, next_step in found.faults)
+    if faults:
+        raise Flaw(*faults)
+    return tuple(turns)
+
+
+def _with_final_labels(turns: tuple[Turn, ...], expected: dict[str, Any]) -> tuple[Turn, ...]:
+    last = turns[-1]
+    for key, label in expected.items():
+        if last.expected.get(key, label) != label:
+            raise flaw(f'the case and its last turn expect a different "{key}"', "Keep one of them.")
+    return (*turns[:-1], Turn(last.input, {**last.expected, **expected}))
+
+
+def _unchecked(value: Any) -> Any:
+    return value
+
+
+_TURN_READERS: _Readers = {"input": _input, "expected": read_labels, **dict.fromkeys(IGNORED, _unchecked)}
+_CASE_READERS: _Readers = {
+    **_TURN_READERS,
+    "id": lambda value: None if value is None else given_id(value),
+    "tags": lambda value: () if value is None else tuple(dict.fromkeys(texts(value, "tags"))),
+    "must_pass": _must_pass,
+    "turns": _turns,
+    "output": _unchecked,
+}
+CASE_KEYS = tuple(_CASE_READERS)
