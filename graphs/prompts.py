@@ -1,0 +1,36 @@
+"""Few-shot prompts, kept in TOML files beside the graph that uses them."""
+
+import re
+import tomllib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from evalkit import ChatModel, ModelError
+
+
+@dataclass(frozen=True)
+class Prompt:
+    system: str
+    examples: list[list[str]]  # pairs of a message and its reply
+    max_tokens: int
+
+    @classmethod
+    def load(cls, path: Path) -> "Prompt":
+        return cls(**tomllib.loads(path.read_text(encoding="utf-8")))
+
+    def ask(self, chat: ChatModel, text: str) -> str:
+        """The model's reply. It is empty if the model failed, so that a caller needs one fallback for both."""
+        messages = [{"role": "system", "content": self.system}]
+        for message, example in self.examples:
+            messages += [{"role": "user", "content": message}, {"role": "assistant", "content": example}]
+        messages.append({"role": "user", "content": text})
+        try:
+            return chat.complete(messages, temperature=0, max_tokens=self.max_tokens).text.strip()
+        except ModelError:
+            return ""
+
+    def choose(self, chat: ChatModel, text: str, labels: Iterable[str]) -> str | None:
+        """The first of `labels` that the reply names as a whole word, if any."""
+        found = re.search(rf"\b({'|'.join(map(re.escape, labels))})\b", self.ask(chat, text).lower(), re.ASCII)
+        return found[1] if found else None
