@@ -1,7 +1,8 @@
 """The shape of a graph, whichever runtime it came from."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import count
 from typing import NamedTuple
 
 START = "__start__"
@@ -25,3 +26,40 @@ class Topology:
         """Every node, named as a trace names it: "rag/rerank" inside a subgraph."""
         inner = [f"{node}/{path}" for node, graph in self.subgraphs.items() for path in graph.paths()]
         return [*self.nodes, *inner]
+
+    def mermaid(self, notes: Mapping[str, str] | None = None) -> str:
+        """A Mermaid flowchart. `notes` go under the names of the nodes whose paths they are keyed by."""
+        return "\n".join(["flowchart TD", *self._draw("", notes or {}, count(), "    ")]) + "\n"
+
+    def _draw(
+        self, prefix: str, notes: Mapping[str, str], numbers: Iterator[int], indent: str
+    ) -> Iterator[str]:
+        # Ids are numbers, because a name such as "end" is a keyword to Mermaid.
+        ends = (name for edge in self.edges for name in (edge.source, edge.target))
+        ids = {name: f"n{next(numbers)}" for name in dict.fromkeys((START, *self.nodes, *ends))}
+        for name, node_id in ids.items():
+            note = notes.get(prefix + name)
+            label = _escaped(name) + (f"<br>{_escaped(note)}" if note else "")
+            if name in self.subgraphs:
+                yield f'{indent}subgraph {node_id} ["{label}"]'
+                yield from self.subgraphs[name]._draw(f"{prefix}{name}/", notes, numbers, indent + "    ")
+                yield f"{indent}end"
+            elif name in (START, END):
+                yield f'{indent}{node_id}(["{name.strip("_")}"])'
+            else:
+                yield f'{indent}{node_id}["{label}"]'
+        for source, target, conditional in self.edges:
+            yield f"{indent}{ids[source]} {'-.->' if conditional else '-->'} {ids[target]}"
+        for name in sorted(self.open_ended & ids.keys()):
+            yield f'{indent}{ids[name]} -.-> n{next(numbers)}(["?"])'
+
+
+def _escaped(text: str) -> str:
+    """Mermaid reads HTML and Markdown inside a label, so all that could be either becomes an entity code."""
+
+    def is_safe(index: int, character: str) -> bool:
+        if character == "_":  # only between letters is it sure not to be emphasis
+            return text[index - 1 : index].isalnum() and text[index + 1 : index + 2].isalnum()
+        return character.isalnum() or character in " -.,/"
+
+    return "".join(mark if is_safe(index, mark) else f"#{ord(mark)};" for index, mark in enumerate(text))

@@ -1,0 +1,58 @@
+"""Entering calls to tools in the trace."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import wraps
+from inspect import Parameter, Signature, iscoroutinefunction, signature
+from typing import Any, TypeVar, cast
+
+from evalkit.errors import describe
+from evalkit.graph.state import detached
+from evalkit.trace import ToolCall, current_step
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def tool(function: F) -> F:
+    """Enter each call of a plain or async function on the current step, if there is one."""
+    name, parameters = function.__name__, signature(function)
+
+    @wraps(function)
+    def traced(*args: Any, **kwargs: Any) -> Any:
+        with _entered(name, _by_name(parameters, args, kwargs)) as call:
+            result = function(*args, **kwargs)
+            call.result = detached(result)
+            return result
+
+    @wraps(function)
+    async def traced_async(*args: Any, **kwargs: Any) -> Any:
+        with _entered(name, _by_name(parameters, args, kwargs)) as call:
+            result = await function(*args, **kwargs)
+            call.result = detached(result)
+            return result
+
+    return cast(F, traced_async if iscoroutinefunction(function) else traced)
+
+
+@contextmanager
+def _entered(name: str, arguments: dict[str, Any]) -> Iterator[ToolCall]:
+    call = ToolCall(name, detached(arguments))
+    if (step := current_step.get()) is not None:
+        step.tools.append(call)
+    try:
+        yield call
+    except Exception as error:
+        call.error = describe(error)
+        raise
+
+
+def _by_name(parameters: Signature, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+    """The arguments that the caller gave. A call that does not fit is entered too, and then fails."""
+    named: dict[str, Any] = {}
+    for position, parameter in enumerate(list(parameters.parameters.values())[: len(args)]):
+        if parameter.kind is Parameter.VAR_POSITIONAL:
+            named[parameter.name] = list(args[position:])
+            break
+        if position > 0 or parameter.name not in ("self", "cls"):
+            named[parameter.name] = args[position]
+    return named | kwargs
