@@ -1,11 +1,20 @@
 """95% intervals for a mean, in linear time and without numpy."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import fsum, pi, sqrt, tan
+from typing import NamedTuple
 
 Interval = tuple[float, float]
 
 Z95 = 1.959963984540054  # the normal quantile that leaves 2.5% in each tail
+
+
+class Estimate(NamedTuple):
+    """A figure and its 95% interval. Where the data cannot give one, the interval is the whole scale."""
+
+    value: float | None
+    low: float
+    high: float
 
 
 def mean_interval(values: Sequence[float], *, bounded: bool = True) -> Interval:
@@ -18,12 +27,12 @@ def mean_interval(values: Sequence[float], *, bounded: bool = True) -> Interval:
         return 0.0, 1.0
     n, least, most = len(values), min(values), max(values)
     if bounded and least >= 0 and most <= 1:
-        return _score_interval(*moments(values), n, 0.0, 1.0)
+        return score_interval(*moments(values), n, 0.0, 1.0)
     if least == most:
         return float(least), float(most)
     unit = max(-least, most)  # so that squares neither overflow nor vanish
     mean, variance = moments([value / unit for value in values])
-    low, high = _score_interval(mean, variance, n, least / unit, most / unit)
+    low, high = score_interval(mean, variance, n, least / unit, most / unit)
     margin = _student_quantile(n - 1) * sqrt(variance / (n - 1))
     low, high = min(low, mean - margin) * unit, max(high, mean + margin) * unit
     return max(low, 0.0) if least >= 0 else low, high
@@ -31,7 +40,7 @@ def mean_interval(values: Sequence[float], *, bounded: bool = True) -> Interval:
 
 def wilson(share: float, n: float) -> Interval:
     """Wilson's interval for a share of n."""
-    return _score_interval(share, share * (1 - share), n, 0.0, 1.0) if n else (0.0, 1.0)
+    return score_interval(share, share * (1 - share), n, 0.0, 1.0) if n else (0.0, 1.0)
 
 
 def moments(values: Sequence[float]) -> tuple[float, float]:
@@ -40,9 +49,20 @@ def moments(values: Sequence[float]) -> tuple[float, float]:
     return mean, fsum((value - mean) ** 2 for value in values) / len(values)
 
 
-def _score_interval(mean: float, variance: float, n: float, least: float, most: float) -> Interval:
+def score_interval(mean: float, variance: float, n: float, least: float, most: float) -> Interval:
+    """Wilson's interval, extended to any values on a scale from `least` to `most`."""
     low, high = mean - _reach(mean - least, variance, n), mean + _reach(most - mean, variance, n)
     return max(least, low), min(most, high)
+
+
+def first_true(test: Callable[[float], bool], low: float, high: float) -> float:
+    """Where, from low to high, a test turns true for good. It is `high` if the test never does."""
+    if test(low):
+        return low
+    for _ in range(40):
+        middle = (low + high) / 2
+        low, high = (low, middle) if test(middle) else (middle, high)
+    return high
 
 
 def _reach(room: float, variance: float, n: float) -> float:

@@ -22,7 +22,7 @@ def macro_f1(cases: Sequence[LabelledCase]) -> float:
 
 
 def macro_f1_interval(cases: Sequence[LabelledCase]) -> Interval:
-    """A seeded bootstrap over whole cases, and never narrower than Wilson's interval for so many.
+    """A seeded bootstrap over whole cases, and never narrower than Wilson's interval.
 
     The bootstrap alone would have no width when every case is right.
     """
@@ -32,8 +32,14 @@ def macro_f1_interval(cases: Sequence[LabelledCase]) -> Interval:
     table = F1Table([case for case, _ in groups])
     counts = [count for _, count in groups]
     low, high = percentiles([table.score(weights) for weights in resampled_counts(counts)])
-    least, most = wilson(macro_f1(cases), sum(counts))
+    least, most = wilson(macro_f1(cases), effective_size(cases))
     return min(low, least), max(high, most)
+
+
+def effective_size(cases: Sequence[LabelledCase]) -> float:
+    """How many cases with balanced labels would tell as much. A rare label weighs as much as any."""
+    sizes = Counter(label for case in cases for label in {label for label, _ in case}).values()
+    return min(len(cases), len(sizes) ** 2 / fsum(1 / size for size in sizes)) if sizes else 0.0
 
 
 class F1Table:
