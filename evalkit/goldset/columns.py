@@ -23,7 +23,7 @@ def _fold(heading: str) -> str:
 
 
 def _own_key(folded: str) -> str:
-    """ "Expected route" and "expected.route" both mean the label."""
+    """Headings such as "Expected route" and "expected.route" mean the label."""
     label = folded.removeprefix("expected_")
     return folded if label in CASE_KEYS else label
 

@@ -7,6 +7,7 @@ from evalkit.errors import suggest
 from evalkit.goldset.problems import Flaw, flaw, quoted
 
 TOOL_KEYS = ("name", "arguments", "args")
+MAX_GRADE = 1000
 
 
 def number_as_text(number: float) -> str:
@@ -53,8 +54,10 @@ def _by_name(value: dict[str, Any], key: str, read: Callable[[Any, str], Any]) -
 
 
 def _grade(value: Any, key: str) -> float:
-    if type(value) not in (int, float) or not 0 <= value <= 1000:
-        raise flaw(f'"{key}" has the grade {quoted(value)}', "Use a number from 0 (not relevant) to 1000.")
+    if type(value) not in (int, float) or not 0 <= value <= MAX_GRADE:
+        raise flaw(
+            f'"{key}" has the grade {quoted(value)}', f"Use a number from 0 (not relevant) to {MAX_GRADE}."
+        )
     return int(value) if value == int(value) else float(value)
 
 

@@ -14,6 +14,7 @@ from evalkit.case import Case
 from evalkit.errors import EvalkitError, bad_input
 from evalkit.files import read_lines, read_text, shown
 from evalkit.goldset.columns import Columns, FlatRows
+from evalkit.goldset.delimited import delimited_rows
 from evalkit.goldset.ids import Ids
 from evalkit.goldset.json_files import array_rows, jsonl_rows, parse_line
 from evalkit.goldset.problems import Flaw, Problems, flaw, quoted
@@ -110,8 +111,14 @@ def _rows(suffix: str, columns: Columns, encoding: str, problems: Problems) -> I
     path = problems.path
     if suffix == ".jsonl":
         return _reshaped(jsonl_rows(read_lines(path, _MEND_ENCODING, encoding), problems), columns, problems)
+    if suffix == ".xlsx":
+        from evalkit.goldset.workbook import workbook_rows  # openpyxl is slow to import
+
+        return workbook_rows(columns, problems)
     text = read_text(path, _MEND_ENCODING, encoding).removeprefix("\ufeff")
-    return _reshaped(array_rows(text, problems), columns, problems)
+    if suffix == ".json":
+        return _reshaped(array_rows(text, problems), columns, problems)
+    return delimited_rows(text, "\t" if suffix == ".tsv" else ",", columns, problems)
 
 
 def _reshaped(

@@ -1,0 +1,134 @@
+"""Rows from a table of text, whichever file it came in."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from evalkit.goldset.cells import read_cell
+from evalkit.goldset.columns import Columns, nested
+from evalkit.goldset.labels import LABELS
+from evalkit.goldset.problems import Flaw, Problems, flaw, quoted
+from evalkit.goldset.rows import IGNORED
+
+HEADER_WITHIN = 20  # rows that are not empty
+MAX_COLUMNS = 16_384  # as in Excel
+_MAX_HEADING_CHARACTERS = 1000
+
+
+class Unreadable(str):
+    """A cell without a value to trust, as the text of the fault. It matters only in a column that is read."""
+
+    next_step: str
+
+    def __new__(cls, cause: str, next_step: str) -> "Unreadable":
+        cell = super().__new__(cls, cause)
+        cell.next_step = next_step
+        return cell
+
+
+Record = tuple[int, Sequence[str]]  # a line or row number, and its cells
+
+
+@dataclass(frozen=True, slots=True)
+class Header:
+    line: int
+    cells: Sequence[str]
+    keys: frozenset[str]
+
+    @property
+    def has_input(self) -> bool:
+        return "input" in self.keys or "turns" in self.keys
+
+    @property
+    def rank(self) -> tuple[bool, int]:
+        return self.has_input, len(self.keys)
+
+
+def is_filled(cells: Iterable[str]) -> bool:
+    return any(map(str.strip, cells))
+
+
+def likeliest_header(opening: Sequence[Record], columns: Columns) -> Header:
+    """The first row that names the most parts of a case. What stands above it is a title."""
+    headers = []
+    for line, cells in opening:
+        short = (cell for cell in cells[:MAX_COLUMNS] if 0 < len(cell) <= _MAX_HEADING_CHARACTERS)
+        headers.append(Header(line, cells, frozenset(key for cell in short for key in columns.keys_of(cell))))
+    if any(header.has_input for header in headers):
+        return max(headers, key=lambda header: header.rank)
+    widths = [sum(map(bool, header.cells)) for header in headers]
+    return headers[widths.index(max(widths))]
+
+
+def table_rows(
+    header: Header, records: Iterable[Record], columns: Columns, problems: Problems
+) -> Iterator[tuple[int, Any]]:
+    """`records` are the rows that are not empty, from the top of the table."""
+    places = _places(header, columns, problems)
+    if not places:
+        return
+    for line, cells in records:
+        if line < header.line:
+            _warn_if_a_case(line, cells, places, problems)
+        elif any(place >= len(cells) or cells[place] != header.cells[place] for place in places.values()):
+            try:
+                if row := _row(cells, places):
+                    yield line, row
+                else:
+                    problems.warn(line, "skipped, as it has no input", "Add one if this is a case.")
+            except Flaw as found:
+                problems.add(line, found)
+        if problems.is_full:
+            return
+
+
+def _places(header: Header, columns: Columns, problems: Problems) -> dict[str, int]:
+    """Where each key is read from, or nothing if the header is at fault."""
+    try:
+        if len(header.cells) > MAX_COLUMNS:
+            raise flaw(f"the table is over the limit of {MAX_COLUMNS:,} columns", "Remove those not needed.")
+        columns.check_found(header.keys, header.cells)
+        if not header.has_input:
+            raise _no_input(header)
+        places = columns.locate(header.cells)
+    except Flaw as found:
+        problems.add(header.line, found)
+        return {}
+    if header.keys.isdisjoint((*LABELS, "expected", "turns")):
+        next_step = 'If one does, name it with a setting such as columns = { route = "category" }.'
+        problems.warn(header.line, "no column holds labels", next_step)
+    return {key: place for key, place in places.items() if key not in IGNORED}
+
+
+def _no_input(header: Header) -> Flaw:
+    if any("\0" in cell for cell in header.cells):
+        return flaw("this is not plain text", 'Save it as UTF-8, or set encoding, such as to "utf-16-le".')
+    headings = [quoted(cell) for cell in header.cells if cell.strip()]
+    cause = f'there is no "input" column among {", ".join(headings[:20])}'
+    return flaw(
+        cause, f"Add a header row, or name it with a setting such as columns = {{ input = {headings[0]} }}."
+    )
+
+
+def _warn_if_a_case(line: int, cells: Sequence[str], places: dict[str, int], problems: Problems) -> None:
+    if sum(place < len(cells) and bool(cells[place].strip()) for place in places.values()) > 1:
+        problems.warn(line, "skipped, as it stands above the header", "Move it down if it is a case.")
+
+
+def _row(cells: Sequence[str], places: dict[str, int]) -> dict[str, Any]:
+    flat = {}
+    faults: list[tuple[str, str]] = []
+    for key, place in places.items():
+        cell = cells[place] if place < len(cells) else ""
+        if isinstance(cell, Unreadable):
+            faults.append((f'the "{key}" cell {cell}', cell.next_step))
+        elif cell.strip():
+            try:
+                flat[key] = read_cell(key, cell.replace("\r\n", "\n").replace("\r", "\n"))
+            except Flaw as found:
+                faults += found.faults
+    if faults:
+        raise Flaw(*faults)
+    if flat and "input" not in flat and "turns" not in flat:
+        raise flaw('the "input" cell is empty', "Fill it in, or delete the row.")
+    return nested(flat)
