@@ -15,6 +15,7 @@ from evalkit.goldset.rows import CASE_KEYS, IGNORED
 KEYS = (*CASE_KEYS, *LABELS)
 # "uid" and "customer" are ordinary headings, and a case loses no check for want of an id.
 _WORTH_A_GUESS = frozenset(KEYS) - {"id", "custom", *IGNORED}
+_ANSWER_ELSEWHERE = ("expected_output", "expected_outputs")  # too near "output" to pass in silence
 _SPACING = re.compile(r"[\s_.\-\ufeff\u200b]+")
 
 
@@ -30,6 +31,10 @@ def _own_key(folded: str) -> str:
 
 def _near_miss(name: str, absent: Iterable[str]) -> str | None:
     keys = sorted(absent)
+    if name in KEYS:  # no slip: the setting reads this key from another column
+        return None
+    if name in _ANSWER_ELSEWHERE and "answer" in keys:
+        return "answer"
     shuffled = [key for key in keys if len(key) == len(name) and sorted(key) == sorted(name)]
     extended = [key for key in keys if key in LABELS and name in (f"{key}_label", f"gold_{key}")]
     return next(iter(shuffled or extended or get_close_matches(name[:100], keys, n=1, cutoff=0.8)), None)
@@ -97,6 +102,12 @@ class Columns:
             raise Flaw(*faults)
 
 
+def warn_if_unlabelled(keys: Iterable[str], line: int | None, problems: Problems) -> None:
+    if {*LABELS, "expected", "turns"}.isdisjoint(keys):
+        next_step = 'If one does, name it with a setting such as columns = { route = "category" }.'
+        problems.warn(line, "no column holds labels", next_step)
+
+
 def nested(flat: Mapping[str, Any]) -> dict[str, Any]:
     """The row with its labels moved under "expected"."""
     row = {key: value for key, value in flat.items() if key not in LABELS}
@@ -137,3 +148,4 @@ class FlatRows:
                 problems.add(line, found)
         if self._first_keys and not problems.is_full:
             self._columns.check_found(self._found, self._first_keys)
+            warn_if_unlabelled(self._found, None, problems)

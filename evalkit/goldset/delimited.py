@@ -70,6 +70,8 @@ def _records(lines: list[str], delimiter: str, header: Header | None, problems: 
             problems.add(first, flaw(*_broken(cells, first, last)))
         elif header is None or first <= header.line:
             yield first, cells
+        elif lines[first - 1].strip() == "```":
+            problems.add(first, flaw("this is a Markdown code fence", "Delete the line."))
         elif is_filled(cells[_width(header) :]):
             cause = f"the row has {len(cells)} cells, but the header has {_width(header)}"
             problems.add(first, flaw(cause, f"Put double quotes around a cell that holds {delimiter!r}."))

@@ -1,5 +1,6 @@
-"""Labels that differ only in letter case, which are most likely one label."""
+"""Labels that are most likely slips: a second spelling of another, or a stand-in for "no label"."""
 
+import unicodedata
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -7,6 +8,7 @@ from evalkit.goldset.problems import Problems, quoted
 
 _MAX_NAMES = 200_000  # keeps memory flat where each of a million cases has a document of its own
 _NODES = "node"
+_STAND_INS = frozenset(("n/a", "#n/a", "nan", "null", "-", "–", "—", "?"))
 
 
 class Spellings:
@@ -28,17 +30,20 @@ class Spellings:
 
     def note(self, family: str, names: Iterable[str], line: int) -> None:
         for name in names:
-            if (family, name) in self._seen:
-                continue
-            folded = (family, name.casefold())
-            if folded in self._first:
-                first, first_line = self._first[folded]
-                cause = (
-                    f"{quoted(name)} differs only in letter case from {quoted(first)} on line {first_line}"
-                )
-                self._problems.warn(line, cause, "They count as two. If they are one, spell them alike.")
-            elif len(self._first) < _MAX_NAMES:
-                self._first[folded] = (name, line)
-            else:
-                continue
-            self._seen.add((family, name))
+            if (family, name) not in self._seen:
+                self._note_new(family, name, line)
+
+    def _note_new(self, family: str, name: str, line: int) -> None:
+        folded = unicodedata.normalize("NFKC", name).casefold().rstrip(".。")
+        if folded in _STAND_INS:
+            self._problems.warn(line, f"{quoted(name)} counts as a label", "If there is none, leave it out.")
+        elif (family, folded) in self._first:
+            first, first_line = self._first[family, folded]
+            way = "letter case" if name.casefold() == first.casefold() else "how it is typed"
+            cause = f"{quoted(name)} differs only in {way} from {quoted(first)} on line {first_line}"
+            self._problems.warn(line, cause, "They count as two. If they are one, spell them alike.")
+        elif len(self._first) < _MAX_NAMES:
+            self._first[family, folded] = (name, line)
+        else:
+            return
+        self._seen.add((family, name))

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from evalkit.goldset.cells import read_cell
-from evalkit.goldset.columns import Columns, nested
-from evalkit.goldset.labels import LABELS
+from evalkit.goldset.columns import Columns, nested, warn_if_unlabelled
 from evalkit.goldset.problems import Flaw, Problems, flaw, quoted
 from evalkit.goldset.rows import IGNORED
 
@@ -70,7 +69,7 @@ def table_rows(
     for line, cells in records:
         if line < header.line:
             _warn_if_a_case(line, cells, places, problems)
-        elif any(place >= len(cells) or cells[place] != header.cells[place] for place in places.values()):
+        elif line > header.line and not _repeats_header(cells, header):
             try:
                 if row := _row(cells, places):
                     yield line, row
@@ -94,9 +93,7 @@ def _places(header: Header, columns: Columns, problems: Problems) -> dict[str, i
     except Flaw as found:
         problems.add(header.line, found)
         return {}
-    if header.keys.isdisjoint((*LABELS, "expected", "turns")):
-        next_step = 'If one does, name it with a setting such as columns = { route = "category" }.'
-        problems.warn(header.line, "no column holds labels", next_step)
+    warn_if_unlabelled(header.keys, header.line, problems)
     return {key: place for key, place in places.items() if key not in IGNORED}
 
 
@@ -108,6 +105,11 @@ def _no_input(header: Header) -> Flaw:
     return flaw(
         cause, f"Add a header row, or name it with a setting such as columns = {{ input = {headings[0]} }}."
     )
+
+
+def _repeats_header(cells: Sequence[str], header: Header) -> bool:
+    """Tables that were joined end to end repeat it. A lone word may well be an input."""
+    return len(cells) > 1 and cells == header.cells
 
 
 def _warn_if_a_case(line: int, cells: Sequence[str], places: dict[str, int], problems: Problems) -> None:

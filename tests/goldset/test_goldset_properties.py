@@ -1,0 +1,111 @@
+import csv
+import io
+import json
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from jsonschema import Draft202012Validator
+from openpyxl import Workbook
+
+from evalkit.errors import EvalkitError
+from evalkit.goldset import SUFFIXES, case_schema
+
+quick = settings(derandomize=True, deadline=None, max_examples=100, suppress_health_check=list(HealthCheck))
+
+PIECES = ["input", "route", "docs", "id", "turns", "expected", "a", "7", "退", "null", '{"input":', '"a"']
+PIECES += [*',;\t|"\n\r []{}:\\\0\ufeff\u2028', "\\ud800", "1e999", "=======\n"]
+fragments = st.lists(st.sampled_from(PIECES), max_size=25).map("".join)
+openings = st.sampled_from(["", "input,docs\n", "id;input;state\n", '{"input":"a","expected":', '[{"input":'])
+contents = st.binary(max_size=40) | st.builds(
+    lambda start, rest: (start + rest).encode(), openings, fragments
+)
+
+
+def assert_sound_or_clearly_refused(load, content, name, **options):
+    try:
+        goldset = load(content, name, **options)
+    except EvalkitError as error:
+        assert all(line.startswith(name) and line.isprintable() for line in str(error).split("\n"))
+    else:
+        assert len({case.id for case in goldset}) == len(goldset) > 0
+        assert all(case.fingerprint() for case in goldset)
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+@quick
+@given(content=contents, columns=st.sampled_from([None, {"input": "a"}]))
+def test_any_bytes_load_or_are_clearly_refused(load, suffix, content, columns):
+    assert_sound_or_clearly_refused(load, content, f"a{suffix}", columns=columns)
+
+
+def as_xlsx(rows):
+    book, file = Workbook(), io.BytesIO()
+    for row in rows:
+        book.active.append(row)
+    book.save(file)
+    return file.getvalue()
+
+
+def as_text(rows, delimiter):
+    file = io.StringIO()
+    csv.writer(file, delimiter=delimiter, quoting=csv.QUOTE_ALL).writerows(rows)
+    return file.getvalue()
+
+
+WORKBOOK = as_xlsx([["input", "route"], ["a", "b"]])
+
+
+@settings(quick, max_examples=40)
+@given(place=st.integers(0, len(WORKBOOK) - 1), byte=st.binary(min_size=1, max_size=1))
+def test_a_workbook_with_a_changed_byte_is_never_misread(load, place, byte):
+    try:
+        goldset = load(WORKBOOK[:place] + byte + WORKBOOK[place + 1 :], "a.xlsx")
+    except EvalkitError as error:
+        assert str(error).startswith("a.xlsx: ")
+    else:
+        assert [(case.input, case.expected) for case in goldset] == [("a", {"route": "b"})]
+
+
+wording = st.text(' ab退,;|"\t\n\u2028', min_size=1, max_size=12).filter(str.strip)
+
+
+@settings(quick, max_examples=25)
+@given(rows=st.lists(st.tuples(wording, wording), min_size=1, max_size=4))
+def test_every_format_gives_the_same_cases(load, rows):
+    objects = [{"input": text, "expected": {"answer": answer}} for text, answer in rows]
+    cases = list(load(objects))
+    assert [(case.input, case.expected["answer"]) for case in cases] == [(a, [b.strip()]) for a, b in rows]
+    table = [("input", "answer"), *rows]
+    assert list(load(json.dumps(objects, indent=1), "a.json")) == cases
+    assert list(load(as_text(table, ","), "a.csv")) == cases
+    assert list(load(as_text(table, ";"), "a.csv")) == cases
+    assert list(load(as_text(table, "\t"), "a.tsv")) == cases
+    assert list(load(as_xlsx(table), "a.xlsx")) == cases
+
+
+ITEMS = [None, True, 0, -1, 2.5, 1001, "", " ", "a", [], {}, {"a": 1}, {"a": -1}, {" ": 1}, {"a": "b"}]
+ITEMS += [{"a": []}, {"a": ["b"]}, {"a": True}, {"input": "a"}, {"input": "a", "id": "b"}, {"args": {}}]
+ITEMS += [
+    {"name": "a", **rest} for rest in ({}, {"args": {}}, {"arguments": 1}, {"args": {}, "arguments": {}})
+]
+VALUES = ITEMS + [[item] for item in ITEMS]
+
+
+def test_the_schema_accepts_just_what_the_reader_does(load, refusal):
+    schema = case_schema()
+    Draft202012Validator.check_schema(schema)
+    keys, labels = schema["properties"], schema["$defs"]["expected"]["properties"]
+    assert refusal([{"input": "a", "?": 1}]).endswith(f"one of: {', '.join(sorted(keys))}.")
+    assert refusal([{"input": "a", "expected": {"?": 1}}]).endswith(f"one of: {', '.join(sorted(labels))}.")
+
+    rows = VALUES + [{"turns": value} for value in VALUES]
+    rows += [{"input": "a", key: value} for key in keys for value in VALUES]
+    rows += [{"input": "a", "expected": {key: value}} for key in labels for value in VALUES]
+    validator = Draft202012Validator(schema)
+    for row in rows:
+        try:
+            is_read = len(load([row])) == 1
+        except EvalkitError:
+            is_read = False
+        assert validator.is_valid(row) == is_read, row

@@ -1,0 +1,164 @@
+import csv
+import os
+from pathlib import Path
+
+import pytest
+
+from evalkit.case import Case
+from evalkit.goldset import load_goldset
+
+DATA = Path(os.environ.get("EVALKIT_PUBLIC_DATA") or Path(__file__).parents[3] / "shared" / "data")
+CLEAN = 'id,input,route\n7,"Two\nlines, 你好\u2028too",rag\n8,Hi,chat\n'
+CASES = [Case("7", "Two\nlines, 你好\u2028too", {"route": "rag"}), Case("8", "Hi", {"route": "chat"})]
+
+
+def delimited_by(mark):
+    return CLEAN.replace(",", mark).replace(f"lines{mark}", "lines,")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN,
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace("rag\n", "rag\n\n,,\n , ,\n"),
+        delimited_by(";"),
+        "sep=;\n" + delimited_by(";"),
+        delimited_by("\t"),
+        delimited_by(", "),
+        CLEAN.replace("id,input,route", " ID ,Input , Expected Route"),
+        CLEAN.replace("rag", " rag\u00a0").replace("7", "7.0"),
+        "Routing cases\nInput\n\n" + CLEAN,
+        CLEAN.replace("rag\n", "rag\nid,input,route\n"),
+        CLEAN.replace("route", "route,customer").replace("rag", "rag,x").replace("chat", "chat,y"),
+    ],
+)
+def test_untidy_tables_read_as_clean_ones(load, content):
+    goldset = load(content, "我的 cases.CSV")
+    assert list(goldset) == CASES
+    assert all("look like rows" in warning for warning in goldset.warnings)
+
+
+@pytest.mark.parametrize(
+    ("key", "cell", "label"),
+    [
+        ("routes", "b, a", ["a", "b"]),
+        ("routes", "b；a；", ["a", "b"]),
+        ("routes", "[]", []),
+        ("path", "route -> rag/rerank", ["route", "rag/rerank"]),
+        ("docs", "a|b", {"a": 1, "b": 1}),
+        ("docs", "7.0", {"7": 1}),
+        ("docs", '{"a, b": 2}', {"a, b": 2}),
+        ("tools", '[{"name": "a", "args": {"x": 1}}]', [{"name": "a", "arguments": {"x": 1}}]),
+        ("state", '{"done": true}', {"done": True}),
+        ("answer", "Yes, within 30 days; ask us", ["Yes, within 30 days; ask us"]),
+        ("answer", "[1] See the policy", ["[1] See the policy"]),
+        ("answer", '["a", "b"]', ["a", "b"]),
+        ("answer", "7.0", ["7.0"]),
+        ("route", "007", "007"),
+    ],
+)
+def test_cells(load, key, cell, label):
+    escaped = cell.replace('"', '""')
+    labelled, bare = load(f'input,{key}\nx,"{escaped}"\ny,\n', "a.csv")
+    assert (labelled.expected, bare.expected) == ({key: label}, {})
+
+
+@pytest.mark.parametrize(
+    ("key", "cell", "words"),
+    [
+        ("docs", "a, b; c", "mixes separators"),
+        ("tools", ";", "empty"),
+        ("routes", "['a', 'b']", "not valid JSON"),
+        ("answer", "['a', 'b']", "not valid JSON"),
+        ("output", "{'route': 'a'}", "not valid JSON"),
+        ("route", '["a", "b"]', '"routes"'),
+        ("state", '{"a": 1, "a": 2}', "repeated"),
+        ("must_pass", "maybe", "true or false"),
+        ("expected", "rag", "columns"),
+    ],
+)
+def test_doubtful_cells_are_refused(refusal, key, cell, words):
+    message = refusal(f"input\t{key}\nx\t{cell}\n", "a.tsv")
+    assert message.startswith("a.tsv:2: ")
+    assert words in message
+
+
+def test_the_other_columns(load):
+    [case] = load('id\tinput\ttags\tMust pass\toutput\na\t{"q": 1}\tx; y\tYES\t{"route": "b"}\n', "a.tsv")
+    assert case == Case("a", {"q": 1}, {}, ("x", "y"), True, (), {"route": "b"})
+
+
+@pytest.mark.parametrize(
+    ("heading", "meant"),
+    [("rout", "route"), ("Answers", "answer"), ("ptah", "path"), ("expected output", "answer")],
+)
+def test_a_near_miss_of_a_heading_is_refused_until_it_is_explained(load, refusal, heading, meant):
+    content = f"input,{heading}\nx,y\n"
+    assert f'Did you mean "{meant}"?' in refusal(content, "a.csv")
+    assert load(content, "a.csv", columns={meant: heading}).labels == {meant}
+    assert load(content, "a.csv", columns={"notes": heading}).labels == set()
+
+
+def test_columns_choose_among_headings(load, refusal):
+    content = "text,route,expected route\nx,got,wanted\n"
+    assert 'columns = { input = "text" }' in refusal(content, "a.csv")
+    assert 'both stand for "route"' in refusal(content, "a.csv", columns={"input": "text"})
+    assert "not here" in refusal(content, "a.csv", columns={"input": "text", "route": "intent"})
+    [case] = load(content, "a.csv", columns={"input": "text", "route": "expected route"})
+    assert case.expected == {"route": "wanted"}
+
+
+@pytest.mark.parametrize(
+    ("content", "start"),
+    [
+        ("input,category\nx,y\n", "a.csv:1: no column holds labels. If one does, name it with a setting"),
+        ('input,route\n"a,x\nb,y\nc 5",z\n', "a.csv:2: lines 2 to 4 look like rows"),
+        ("input,route\nbroken\nline,x\n", "a.csv:2: the row has only 1"),
+        ("input,forbidden\na,N/A\n", 'a.csv:2: "N/A" counts as a label'),
+        ("input,route\na,rag\nb,ｒａｇ.\n", 'a.csv:3: "ｒａｇ." differs only in how it is typed'),
+        ("a,x\ninput,route\nb,y\n", "a.csv:1: skipped"),
+        ("input,route,notes\n,,later\nb,y,\n", "a.csv:2: skipped"),
+    ],
+)
+def test_what_may_be_a_slip_is_pointed_out(load, content, start):
+    [warning] = load(content, "a.csv").warnings
+    assert warning.startswith(start)
+
+
+def test_broken_rows_come_together_with_their_lines(refusal):
+    content = 'input,route\n"two\nlines",a\nx,y,z\n,a\n"open,a\n"b",c\n=======\n"never closed,a\nb,c\n'
+    wanted = {4: "3 cells", 5: "is empty", 6: "on line 7", 8: "merge-conflict", 9: "never closed"}
+    for (line, words), problem in zip(wanted.items(), refusal(content, "a.csv").split("\n"), strict=True):
+        assert problem.startswith(f"a.csv:{line}: ")
+        assert words in problem
+
+
+def test_a_code_fence_is_no_case_but_the_word_input_is(load, refusal):
+    assert "a.csv:4: this is a Markdown code fence" in refusal("```csv\ninput\nx\n```\n", "a.csv")
+    assert [case.input for case in load("input\ninput\n", "a.csv")] == ["input"]
+
+
+def test_a_long_cell_loads_and_the_csv_module_is_left_as_it_was(load):
+    limit = csv.field_size_limit()
+    [case] = load("input\n" + "x" * (limit + 1), "a.csv")
+    assert (len(case.input), csv.field_size_limit()) == (limit + 1, limit)
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "gb18030"])
+def test_another_encoding_is_named_and_never_guessed(load, refusal, encoding):
+    assert "encoding" in refusal(CLEAN.encode(encoding), "a.csv")
+    assert list(load(CLEAN.encode(encoding), "a.csv", encoding=encoding)) == CASES
+
+
+def test_banking77_loads_as_published():
+    path = DATA / "banking77" / "test.csv"
+    if not path.exists():
+        pytest.skip("banking77 is not in the folder that EVALKIT_PUBLIC_DATA names")
+    goldset = load_goldset(path, columns={"input": "text", "route": "category"})
+    with path.open(encoding="utf-8") as file:
+        published = [(row["text"], row["category"]) for row in csv.DictReader(file)]
+    assert [(case.input, case.expected["route"]) for case in goldset] == published
+    assert (len({case.id for case in goldset}), goldset.warnings) == (3080, [])
