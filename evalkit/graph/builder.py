@@ -111,7 +111,7 @@ class StateGraph:
         if START not in self._edges and START not in self._branches:
             yield "The graph has no first node. Add an edge from START."
             return
-        reached = reachable(joins.targets, START)
+        reached = set(reachable(joins.targets, START))
         for name in self._nodes:
             if name not in reached:
                 yield f'Node "{name}" cannot be reached from START. Add an edge to it, or remove it.'
@@ -124,7 +124,7 @@ class StateGraph:
             for key in sorted((plan.output_keys or keys) - keys):
                 yield f'Subgraph "{name}" hands back "{key}", which its parent lacks. {suggest(key, keys)}'
             if plan.schema.keys is not None and keys.isdisjoint(plan.schema.keys):
-                yield f'Subgraph "{name}" shares no key with its parent, so its result would be lost. Add one.'
+                yield f'Subgraph "{name}" shares no key with its parent, so its work is lost. Add one.'
 
 
 def _function(call: Any, place: str) -> Function:

@@ -4,6 +4,7 @@ A run that finishes replaces its journal with one record of the final state.
 """
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from threading import RLock
 from typing import Any
@@ -24,10 +25,9 @@ class Journal:
     def __init__(self, store: Checkpoints | None = None, thread: str = "", graph: str = "") -> None:
         self._store, self._thread, self._graph = store, thread, graph
         self.is_stored = store is not None
-        self._lock = RLock()
+        self.lock = RLock()
         self._token: str | None = None
         self._closed = False
-        self._unwritten: list[str] = []
         self._turn = 0
         self._clear()
 
@@ -87,7 +87,7 @@ class Journal:
                 raise ValueError("a record is of no known kind")
 
     def _hold(self) -> bool:
-        with self._lock:
+        with self.lock:
             if self._store is not None and not self._closed:
                 self._token = self._store.hold(self._thread)
             return self.load()
@@ -107,7 +107,8 @@ class Journal:
         check_storable(state, "The state")
         self._clear()
         self._turn += 1
-        self._replace(encode("start", turn=self._turn, graph=self._graph, before=before, input=given))
+        record = encode("start", turn=self._turn, graph=self._graph, before=before, input=given)
+        self._write(record, replace=True)
         return state
 
     def resume(self, schema: Schema, answers: Mapping[str, Any]) -> State:
@@ -138,8 +139,7 @@ class Journal:
         record = encode(
             "answers", answers={self._keys[question]: answer for question, answer in answers.items()}
         )
-        self._note(record)
-        self.flush()
+        self._write(record)
         self._apply(decode(record, self._thread))
 
     def ask(self, key: str, node: str, value: Any) -> Question:
@@ -154,25 +154,24 @@ class Journal:
     def note_updates(self, key: str, node: str, updates: list[State]) -> None:
         for update in updates:
             check_storable(update, f'The update of node "{node}"')
-        self._note(encode("updates", key=key, updates=updates))
+        self._write(encode("updates", key=key, updates=updates))
 
     def note_route(self, key: str, node: str, tasks: list[Task]) -> None:
-        """It is written with the next node's update, so that a step costs one write."""
+        """It outlasts a kill, and reaches the disk with the next update, so that a step costs one sync."""
         stored = [task if isinstance(task, str) else {"node": task.node, "arg": task.arg} for task in tasks]
         check_storable([task for task in stored if isinstance(task, dict)], f'A Send after "{node}"')
-        self._note(encode("route", key=key, next=stored))
+        self._write(encode("route", key=key, next=stored), durable=False)
 
     def note_restart(self, prefix: str) -> None:
         """A subgraph is being retried, and its two attempts must not mix."""
-        if self.is_stored:
-            with self._lock:
-                self._forget(prefix)
-                self._note(encode("restart", key=prefix))
+        self._forget(prefix)
+        self._write(encode("restart", key=prefix))
 
     def _forget(self, prefix: str) -> None:
         for entries in (self.updates, self.routes):
-            for key in [key for key in entries if key.startswith(prefix)]:
-                del entries[key]
+            for key in list(entries):
+                if key.startswith(prefix):
+                    del entries[key]
 
     def end(self, state: State, questions: Sequence[Question], stopped: bool) -> None:
         if not self.is_stored:
@@ -180,36 +179,21 @@ class Journal:
         check_storable(state, "The state")
         if questions or stopped:
             asked = {self._keys[question.id]: asdict(question) for question in questions}
-            self._note(encode("halt", state=state, questions=asked))
-            self.flush()
+            self._write(encode("halt", state=state, questions=asked))
         else:
-            self._replace(encode("finish", turn=self._turn, state=state))
+            self._write(encode("finish", turn=self._turn, state=state), replace=True)
 
-    def _note(self, record: str) -> None:
-        with self._lock:
-            self._unwritten.append(record)
-
-    def _replace(self, record: str) -> None:
-        with self._lock:
-            self._unwritten = [record]
-            self.flush(replace=True)
-
-    def flush(self, *, replace: bool = False) -> None:
-        with self._lock:
-            records, self._unwritten = self._unwritten, []
-            if not records or self._store is None or self._token is None:
-                return
-            try:
-                self._store.write(self._thread, self._token, records, replace=replace)
-            except BaseException:
-                # Later records may rest on these, so they go first in the next write, if one succeeds.
-                self._unwritten = [] if replace else records
-                raise
+    def _write(self, record: str, *, replace: bool = False, durable: bool = True) -> None:
+        with self.lock:
+            if self._store is not None and self._token is not None:
+                self._store.write(self._thread, self._token, record, replace=replace, durable=durable)
 
     def close(self) -> None:
         """Let go of the thread. Nodes that outlive their run can store nothing after this."""
-        with self._lock:
+        with self.lock:
             self._closed = True
             token, self._token = self._token, None
             if self._store is not None and token is not None:
-                self._store.release(self._thread, token)
+                # A store that cannot be reached sees that the run is gone, and the run's outcome stands.
+                with suppress(CheckpointError):
+                    self._store.release(self._thread, token)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from evalkit.errors import CassetteMiss, ModelError
-from evalkit.graph.errors import GraphError
+from evalkit.graph.errors import GraphError, NodeTimeout
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,8 @@ class Retry:
             raise GraphError(f"{self} cannot be followed. Give at least one attempt, and no negative wait.")
 
     def covers(self, error: Exception) -> bool:
+        if isinstance(error, GraphError) and not isinstance(error, NodeTimeout):
+            return False  # the graph itself is at fault, and would be again
         return isinstance(error, self.on) and not _stems_from_miss(error)
 
     def delays(self) -> Iterator[float]:

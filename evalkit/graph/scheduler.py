@@ -1,6 +1,6 @@
 """Running a graph in supersteps: every node that is due runs on the same state, then the updates merge."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from threading import Event
@@ -11,7 +11,7 @@ from evalkit.graph.drivers import Driver, Expired, unwrap
 from evalkit.graph.errors import GraphError, NodeTimeout
 from evalkit.graph.journal import Journal
 from evalkit.graph.pauses import Dialogue, Paused, Question, current_dialogue
-from evalkit.graph.plan import Function, Node, Plan, Send, Task, node_of
+from evalkit.graph.plan import Node, Plan, Send, Task, node_of
 from evalkit.graph.retry import asked_delay
 from evalkit.graph.state import State, detached
 from evalkit.graph.step_limit import step_limit_error
@@ -114,10 +114,9 @@ class Scheduler:
         for visit, outcome in zip(visits, outcomes, strict=True):
             for key in (key for update in outcome.updates for key in update):
                 if key not in self.plan.schema.reducers and writers.setdefault(key, visit) is not visit:
-                    raise GraphError(
-                        f'Nodes "{self.prefix}{writers[key].name}" and "{self.prefix}{visit.name}" both wrote '
-                        f'"{key}" in one step. Give the key a reducer, as in Annotated[list, operator.add].'
-                    )
+                    names = f'"{self.prefix}{writers[key].name}" and "{self.prefix}{visit.name}"'
+                    hint = "Give the key a reducer, as in Annotated[list, operator.add]."
+                    raise GraphError(f'Nodes {names} both wrote "{key}" in one step. {hint}')
 
     async def _visit(self, visit: Visit, state: State, driver: Driver) -> Outcome:
         step = visit.step
@@ -133,10 +132,7 @@ class Scheduler:
             if outcome.questions or outcome.stopped:
                 return outcome
             if self.journal.is_stored:
-                self._check_wanted()
-                self.journal.note_updates(visit.key, path, outcome.updates)
-                if isinstance(node.action, Function):  # a subgraph's own nodes are stored already
-                    await driver.block(self.journal.flush)
+                await self._store(driver, self.journal.note_updates, visit.key, path, outcome.updates)
             outcome.next = await self._route(visit, outcome.state, driver)
             step.next = [node_of(task) for task in outcome.next]
             step.chose = bool(self.plan.exits[visit.name].branches)
@@ -169,8 +165,8 @@ class Scheduler:
                         raise
                     await driver.sleep(max(delay, asked_delay(error)))
                 self._check_wanted()
-                if isinstance(node.action, Plan):
-                    self.journal.note_restart(f"{visit.key}/")
+                if self.journal.is_stored and isinstance(node.action, Plan):
+                    await self._store(driver, self.journal.note_restart, f"{visit.key}/")
         return await attempt(node, visit, driver)
 
     async def _attempt_in_time(self, node: Node, visit: Visit, driver: Driver) -> Outcome:
@@ -225,9 +221,16 @@ class Scheduler:
         for branch in exits.branches:
             tasks += branch.resolve(await driver.call(branch.router, state.copy()), path)
         if self.journal.is_stored:
-            self._check_wanted()
-            self.journal.note_route(visit.key, path, tasks)
+            await self._store(driver, self.journal.note_route, visit.key, path, tasks)
         return tasks
+
+    async def _store(self, driver: Driver, note: Callable[..., None], *fields: object) -> None:
+        def write() -> None:
+            with self.journal.lock:  # so that an abandoned attempt cannot write after its retry has
+                self._check_wanted()
+                note(*fields)
+
+        await driver.block(write)
 
     def _check_wanted(self) -> None:
         for event in self.given_up:

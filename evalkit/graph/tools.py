@@ -41,7 +41,7 @@ def _entered(name: str, arguments: dict[str, Any]) -> Iterator[ToolCall]:
         step.tools.append(call)
     try:
         yield call
-    except Exception as error:
+    except BaseException as error:
         call.error = describe(error)
         raise
 

@@ -3,7 +3,6 @@
 import os
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 
 from evalkit.graph.errors import ThreadBusy, ThreadError
 
@@ -32,8 +31,16 @@ class Checkpoints(ABC):
         """The records in order; none for an unknown thread."""
 
     @abstractmethod
-    def write(self, thread: str, token: str, records: Sequence[str], *, replace: bool = False) -> None:
-        """Append all of the records or none. Raise `taken_over(thread)` unless `token` has the thread."""
+    def write(self, thread: str, token: str, record: str, *, replace: bool, durable: bool) -> None:
+        """Append the record, or put it in place of all the others, in one atomic change.
+
+        Raise `taken_over(thread)` unless `token` has the thread. A write that is not `durable` must
+        outlast this process, but may wait for the next one to reach the disk.
+        """
+
+    @abstractmethod
+    def erase(self, thread: str) -> None:
+        """Remove the records of a thread that the caller holds."""
 
     def hold(self, thread: str) -> str:
         """Claim the thread, and return the token to write with."""
@@ -50,7 +57,7 @@ class Checkpoints(ABC):
         """Forget the thread, if there is one."""
         token = self.hold(thread)
         try:
-            self.write(thread, token, [], replace=True)
+            self.erase(thread)
         finally:
             self.release(thread, token)
 

@@ -1,7 +1,5 @@
 """Checkpoints that last as long as the process."""
 
-from collections.abc import Sequence
-
 from evalkit.graph.checkpoints.base import Checkpoints
 
 
@@ -23,12 +21,13 @@ class MemoryCheckpoints(Checkpoints):
     def read(self, thread: str) -> list[str]:
         return list(self._records.get(thread, ()))
 
-    def write(self, thread: str, token: str, records: Sequence[str], *, replace: bool = False) -> None:
+    def write(self, thread: str, token: str, record: str, *, replace: bool, durable: bool) -> None:
         if self._holders.get(thread) != token:
             raise self.taken_over(thread)
-        if not replace:
-            self._records.setdefault(thread, []).extend(records)
-        elif records:
-            self._records[thread] = list(records)
+        if replace:
+            self._records[thread] = [record]
         else:
-            self._records.pop(thread, None)
+            self._records.setdefault(thread, []).append(record)
+
+    def erase(self, thread: str) -> None:
+        self._records.pop(thread, None)

@@ -1,6 +1,6 @@
 """Checkpoints in Redis, which several machines can share."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -19,10 +19,8 @@ return 1
 _RELEASE = "if redis.call('GET', KEYS[1]) == ARGV[1] then redis.call('DEL', KEYS[1]) end"
 _WRITE = """
 if redis.call('GET', KEYS[1]) ~= ARGV[1] then return 0 end
-for index = 4, #ARGV do redis.call('RPUSH', KEYS[2], ARGV[index]) end
-if ARGV[2] == '1' then
-    if #ARGV > 3 then redis.call('LTRIM', KEYS[2], 3 - #ARGV, -1) else redis.call('DEL', KEYS[2]) end
-end
+redis.call('RPUSH', KEYS[2], ARGV[4])
+if ARGV[2] == '1' then redis.call('LTRIM', KEYS[2], -1, -1) end
 if ARGV[3] ~= '0' then redis.call('PEXPIRE', KEYS[2], ARGV[3]) end
 return 1
 """
@@ -79,9 +77,13 @@ class RedisCheckpoints(Checkpoints):
         with self._explained():
             return list(self._client.lrange(self._key("records", thread), 0, -1))
 
-    def write(self, thread: str, token: str, records: Sequence[str], *, replace: bool = False) -> None:
-        if not self._run(_WRITE, thread, token, int(replace), self._expiry_ms, *records):
+    def write(self, thread: str, token: str, record: str, *, replace: bool, durable: bool) -> None:
+        if not self._run(_WRITE, thread, token, int(replace), self._expiry_ms, record):
             raise self.taken_over(thread)
+
+    def erase(self, thread: str) -> None:
+        with self._explained():
+            self._client.delete(self._key("records", thread))
 
     def close(self) -> None:
         self._client.close()

@@ -3,7 +3,7 @@
 import os
 import sqlite3
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from threading import Lock
@@ -15,12 +15,12 @@ from evalkit.graph.errors import CheckpointError
 _BUSY_SECONDS = 30
 _SCHEMA = """
 PRAGMA journal_mode = WAL;
-PRAGMA synchronous = FULL;
 CREATE TABLE IF NOT EXISTS evalkit_holders (thread TEXT PRIMARY KEY, token TEXT NOT NULL) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS evalkit_records (
     thread TEXT, position INTEGER, record TEXT NOT NULL, PRIMARY KEY (thread, position)
 ) WITHOUT ROWID;
 """
+_ERASE = "DELETE FROM evalkit_records WHERE thread = ?"
 _APPEND = """
 INSERT INTO evalkit_records
 VALUES (:thread, (SELECT coalesce(max(position), 0) + 1 FROM evalkit_records WHERE thread = :thread), :record)
@@ -28,7 +28,7 @@ VALUES (:thread, (SELECT coalesce(max(position), 0) + 1 FROM evalkit_records WHE
 
 
 class SQLiteCheckpoints(Checkpoints):
-    """Each write reaches the disk before the run goes on. The file is made on first use.
+    """Each node's update reaches the disk before the run goes on. The file is made on first use.
 
     A run shows that it is alive by locking an empty file beside the database. The system drops
     that lock when the process dies, so a killed run can be resumed at once and a slow one never is.
@@ -44,7 +44,8 @@ class SQLiteCheckpoints(Checkpoints):
         self._life_signs: dict[str, sqlite3.Connection] = {}
 
     def claim(self, thread: str, token: str) -> bool:
-        with self._unsynced_transaction() as database:
+        # A claim need not outlast a power cut, since no run does.
+        with self._transaction(durable=False) as database:
             if (holder := _holder(database, thread)) is not None:
                 if self._is_alive(holder):
                     return False
@@ -55,7 +56,7 @@ class SQLiteCheckpoints(Checkpoints):
 
     def release(self, thread: str, token: str) -> None:
         try:
-            with self._unsynced_transaction() as database:
+            with self._transaction(durable=False) as database:
                 database.execute(
                     "DELETE FROM evalkit_holders WHERE thread = ? AND token = ?", (thread, token)
                 )
@@ -69,14 +70,17 @@ class SQLiteCheckpoints(Checkpoints):
             query = "SELECT record FROM evalkit_records WHERE thread = ? ORDER BY position"
             return [record for (record,) in database.execute(query, (thread,))]
 
-    def write(self, thread: str, token: str, records: Sequence[str], *, replace: bool = False) -> None:
-        with self._database() as database, database:
-            database.execute("BEGIN IMMEDIATE")
+    def write(self, thread: str, token: str, record: str, *, replace: bool, durable: bool) -> None:
+        with self._transaction(durable=durable) as database:
             if _holder(database, thread) != token:
                 raise self.taken_over(thread)
             if replace:
-                database.execute("DELETE FROM evalkit_records WHERE thread = ?", (thread,))
-            database.executemany(_APPEND, [{"thread": thread, "record": record} for record in records])
+                database.execute(_ERASE, (thread,))
+            database.execute(_APPEND, {"thread": thread, "record": record})
+
+    def erase(self, thread: str) -> None:
+        with self._transaction(durable=True) as database:
+            database.execute(_ERASE, (thread,))
 
     def close(self) -> None:
         with self._lock:
@@ -95,16 +99,11 @@ class SQLiteCheckpoints(Checkpoints):
             raise CheckpointError(f"{shown(self._path)}: {cause}. Check the path and the disk.") from None
 
     @contextmanager
-    def _unsynced_transaction(self) -> Iterator[sqlite3.Connection]:
-        """For changes of holder, which need not outlast a power cut: no holder does."""
-        with self._database() as database:
-            database.execute("PRAGMA synchronous = NORMAL")
-            try:
-                with database:
-                    database.execute("BEGIN IMMEDIATE")
-                    yield database
-            finally:
-                database.execute("PRAGMA synchronous = FULL")
+    def _transaction(self, *, durable: bool) -> Iterator[sqlite3.Connection]:
+        with self._database() as database, database:
+            database.execute("PRAGMA synchronous = FULL" if durable else "PRAGMA synchronous = NORMAL")
+            database.execute("BEGIN IMMEDIATE")
+            yield database
 
     def _life_file(self, token: str) -> Path:
         return self._path.with_name(f"{self._path.name}-run-{token}")
