@@ -1,4 +1,4 @@
-"""Reading and writing stored files: within limits, whole or not at all, and with errors that give the place."""
+"""Reading and writing stored files: within limits, whole or not at all, with errors that give the place."""
 
 import json
 import os

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import math
+import re
 from collections.abc import Mapping
 from enum import Enum
 from hashlib import blake2b
@@ -12,6 +13,7 @@ from evalkit.files import MAX_NESTING
 
 # Half the limit on files, which leaves room for whatever the value is stored inside.
 _MAX_DEPTH = MAX_NESTING // 2
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+(?=>)")
 
 canonical = json.JSONEncoder(ensure_ascii=False, sort_keys=True, separators=(",", ":")).encode
 to_json = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
@@ -51,6 +53,5 @@ def _unwrap(value: Any) -> Any:
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     if hasattr(value, "tolist"):
         return value.tolist()
-    if type(value).__str__ is object.__str__ and type(value).__repr__ is object.__repr__:
-        return f"<{type(value).__name__}>"  # the default text holds an address, which differs by run
-    return "".join(str(value))
+    # Default texts hold an address, which differs by run. Joining drops a subclass of str.
+    return "".join(_ADDRESS.sub("", str(value)))

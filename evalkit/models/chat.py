@@ -30,7 +30,7 @@ class ChatModel(ABC):
         """Ask the model, or raise ModelError.
 
         `messages` and `tools` are in the OpenAI API's form, and text stands for one user message.
-        `schema` is a JSON Schema or a pydantic class. `sampling` (temperature, max_tokens ...) is sent as it is.
+        `schema` is a JSON Schema or a pydantic class. `sampling`, such as temperature, is sent as it is.
         """
         body = {"model": self.name, "messages": _listed(messages), **sampling}
         if tools:

@@ -30,7 +30,7 @@ class _Endpoint:
         timeout: float = 600,
         retries: int = 2,
     ) -> None:
-        """`base_url` and `api_key` default to OPENAI_BASE_URL and OPENAI_API_KEY. A local server needs no key."""
+        """`base_url` and `api_key` default to OPENAI_BASE_URL and OPENAI_API_KEY."""
         self.name = name
         self._base_url = (
             base_url or os.environ.get("OPENAI_BASE_URL") or "https://api.openai.com/v1"

@@ -12,6 +12,7 @@ from typing import Any, Literal, Self
 from urllib.parse import urlsplit
 
 from evalkit.files import is_nested_too_deeply
+from evalkit.plain import digest
 
 Payload = Mapping[str, Any]
 
@@ -19,6 +20,7 @@ Payload = Mapping[str, Any]
 _MODEL_ENDPOINT = re.compile(
     r"/(?:chat/completions|completions|embeddings|moderations|responses(?:/[\w/-]+)?|messages(?:/count_tokens)?)$"
 )
+_SERIAL_FIELDS = ("id", "created", "created_at", "system_fingerprint")
 _EVENT_END = re.compile(r"(?<=\n\n)|(?<=\r\n\r\n)")
 # Only headers that change how a reply is read are kept, so cookies and account ids never are.
 _KEPT_HEADERS = ("content-type", "link", "location", "retry-after", "retry-after-ms")
@@ -104,6 +106,12 @@ class Response:
     @property
     def body(self) -> Any:
         return self.payload.get("body")
+
+    def digest(self) -> str:
+        """Stands for what was said. A reply that is recorded again, word for word, keeps it."""
+        if not isinstance(self.body, dict):
+            return digest(self.payload)
+        return digest({key: value for key, value in self.body.items() if key not in _SERIAL_FIELDS})
 
     def summary(self) -> str:
         """The status, and the start of what the service said."""

@@ -32,7 +32,7 @@ def retry_after(response: Response) -> float | None:
 def send_patiently(
     request: Request, send: Send, retries: int, errors: type[Exception]
 ) -> tuple[Response, float]:
-    """The last attempt's response and its seconds. `errors` are the exceptions that deserve another attempt."""
+    """The last attempt's response and its seconds. `errors` are the exceptions to try again after."""
     attempt = 0
     while True:
         started = time.perf_counter()

@@ -29,7 +29,8 @@ def explain_used_up(count: int) -> str:
 def explain_miss(request: Request, candidates: "Sequence[Recording]", keys: Keys) -> str:
     alike = [each.request for each in candidates if each.request.kind == request.kind][:_MOST_CANDIDATES]
     if not alike:
-        return f"{_OPENING} No call like it ({request.method} {request.path[:_LONGEST_CHANGE]}) was ever recorded."
+        call = f"{request.method} {request.path[:_LONGEST_CHANGE]}"
+        return f"{_OPENING} This call ({call}) was never recorded."
     asked = keys.matched_part(request)
     differences = {at: list(_differences(keys.matched_part(old), asked, "")) for at, old in enumerate(alike)}
     nearest = min(differences, key=lambda at: _distance(differences[at]))
@@ -97,6 +98,4 @@ def _normaliser_hint(request: Request, nearest: Request, keys: Keys) -> list[str
         if matches(fewer := [other for other in needed if other != name]):
             needed = fewer
     setting = canonical([*keys.normalise, *needed])
-    return [
-        f"Only a {' and a '.join(needed)} differs. If that does not matter, give the suite: normalise = {setting}"
-    ]
+    return [f"Only a {' and a '.join(needed)} differs. To ignore that, give the suite: normalise = {setting}"]

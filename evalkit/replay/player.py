@@ -11,7 +11,6 @@ from enum import Enum
 from typing import TYPE_CHECKING
 
 from evalkit.errors import CassetteMiss, EvalkitError, describe
-from evalkit.plain import digest
 from evalkit.replay import embeddings
 from evalkit.replay.exchange import Request, Response
 from evalkit.replay.live import Send, is_failure, send_patiently
@@ -263,7 +262,7 @@ class Player:
             call.model, call.latency = recording.model, recording.latency
             call.input_tokens, call.output_tokens = recording.input_tokens, recording.output_tokens
             call.reply, call.tool_calls = reply.text, reply.tool_calls
-            call.reply_digest = digest(recording.response.payload)
+            call.reply_digest = recording.response.digest()
         return call
 
 

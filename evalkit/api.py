@@ -1,0 +1,78 @@
+"""`score`, `record` and `accept` from Python. They take what the commands take, and return the Verdict."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from os import PathLike, fspath
+from typing import Any
+
+from evalkit.errors import EvalkitError
+from evalkit.gate.verdict import SuiteVerdict, Verdict
+from evalkit.replay.player import Mode
+from evalkit.scoring import Options, accept_suite, drop_gone_suites, for_each, gone_suites, score_suite
+from evalkit.settings.project import Project, load_project
+from evalkit.settings.suite import Suite
+
+_Name = str | PathLike[str]
+
+
+def score(
+    *goldsets: _Name,
+    target: Any = None,
+    metrics: Sequence[str] | None = None,
+    jobs: int | None = None,
+    live: bool = False,
+) -> Verdict:
+    """Replay, score and compare with the baseline. `target` is its name, or the function or graph itself."""
+    job = partial(score_suite, options=Options(Mode.LIVE if live else Mode.REPLAY))
+    return run_job(job, goldsets, note_gone_suites, target=target, metrics=metrics, jobs=jobs)
+
+
+def record(
+    *goldsets: _Name,
+    target: Any = None,
+    metrics: Sequence[str] | None = None,
+    jobs: int | None = None,
+    everything: bool = False,
+) -> Verdict:
+    """Call the live model for what is missing, or for everything, then score."""
+    job = partial(
+        score_suite, options=Options(Mode.RECORD_ALL if everything else Mode.RECORD, need_baseline=False)
+    )
+    return run_job(job, goldsets, None, target=target, metrics=metrics, jobs=jobs)
+
+
+def accept(
+    *goldsets: _Name,
+    target: Any = None,
+    metrics: Sequence[str] | None = None,
+    jobs: int | None = None,
+    live: bool = False,
+    allow_errors: bool = False,
+) -> Verdict:
+    """Replay, and make the result the baseline."""
+    job = partial(
+        accept_suite, options=Options(Mode.LIVE if live else Mode.REPLAY), allow_errors=allow_errors
+    )
+    return run_job(job, goldsets, drop_gone_suites, target=target, metrics=metrics, jobs=jobs)
+
+
+def note_gone_suites(project: Project, verdict: Verdict) -> None:
+    verdict.problems += gone_suites(project)
+
+
+def run_job(
+    job: Callable[[Suite], SuiteVerdict],
+    names: Sequence[_Name],
+    after_all: Callable[[Project, Verdict], None] | None,
+    **overrides: Any,
+) -> Verdict:
+    """`after_all` runs when no suite is named. Bad input gives an invalid verdict, as on the command line."""
+    try:
+        project = load_project()
+        suites = [suite.overridden(**overrides) for suite in project.suites([fspath(name) for name in names])]
+    except EvalkitError as error:
+        return Verdict(problems=[str(error)])
+    verdict = for_each(suites, job)
+    if after_all is not None and not names:
+        after_all(project, verdict)
+    return verdict

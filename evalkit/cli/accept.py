@@ -1,0 +1,31 @@
+from functools import partial
+from typing import Any
+
+import click
+
+from evalkit.api import run_job
+from evalkit.cli import options
+from evalkit.cli.output import print_verdict
+from evalkit.cli.progress import progress_bar
+from evalkit.replay.player import Mode
+from evalkit.scoring import Options, accept_suite, drop_gone_suites
+
+
+@click.command("accept", epilog="Example: evalkit accept goldsets/routing.jsonl")
+@options.goldsets
+@options.overrides
+@options.live
+@click.option("--allow-errors", is_flag=True, help="Accept a run in which cases crashed.")
+@options.as_json
+def command(
+    goldsets: tuple[str, ...], live: bool, allow_errors: bool, as_json: bool, **overrides: Any
+) -> int:
+    """Replay, and make the result the baseline.
+
+    With no GOLDSET it accepts every suite, and deletes the baselines of suites that are gone.
+    """
+    how = Options(Mode.LIVE if live else Mode.REPLAY, progress=progress_bar)
+    job = partial(accept_suite, options=how, allow_errors=allow_errors)
+    verdict = run_job(job, goldsets, drop_gone_suites, **overrides)
+    print_verdict(verdict, as_json)
+    return verdict.exit_code

@@ -1,0 +1,35 @@
+"""Shows how far a live run has come, on standard error."""
+
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from evalkit.replay.player import Mode
+from evalkit.report.text import one_line
+from evalkit.run import CaseResult
+from evalkit.runner.bench import Bench
+from evalkit.runner.running import Watcher
+from evalkit.runner.trial import Trial
+
+
+@contextmanager
+def progress_bar(bench: Bench) -> Iterator[Watcher | None]:
+    if bench.session.mode is Mode.REPLAY:
+        yield None
+        return
+    from tqdm import tqdm
+
+    calls: Counter[str] = Counter()
+    interval = 0.1 if sys.stderr.isatty() else 10  # a log keeps every update
+    with tqdm(
+        desc=one_line(bench.suite.name), total=len(bench.goldset), unit="case", mininterval=interval
+    ) as bar:
+
+        def advance(result: CaseResult, trials: list[Trial]) -> None:
+            for (source, _), number in (item for trial in trials for item in trial.player.counts.items()):
+                calls[source] += number
+            bar.set_postfix(calls, refresh=False)
+            bar.update()
+
+        yield advance

@@ -1,0 +1,1 @@
+"""Compares runs and reaches a verdict. It never executes."""

@@ -1,0 +1,114 @@
+"""Names the node where a case first departs from its baseline."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
+
+from evalkit.gate.pairing import Group
+from evalkit.gate.verdict import Cause
+from evalkit.run import CaseResult, StepDigest
+
+
+class _Departure(NamedTuple):
+    node: str
+    aspect: str  # "write", "request", "reply", "route", "crash" or "visit"
+    detail: str = ""
+
+
+def causes(everything: Group, harmed: Collection[str]) -> dict[str, Cause]:
+    """The cause of each harmed case, by id."""
+    if not harmed:
+        return {}
+    harmless = _everywhere(everything, harmed)
+    return {
+        result.id: _cause(result, old, harmless) for result, old in everything.shared() if result.id in harmed
+    }
+
+
+def _everywhere(everything: Group, harmed: Collection[str]) -> set[_Departure]:
+    """Writes that differ in every case that has them, the unharmed too, such as a version number."""
+    unharmed = (pair for pair in everything.shared() if pair[0].id not in harmed)
+    in_unharmed = {each for pair in unharmed for each in _departures(*pair) if each.aspect == "write"}
+    same = {each for result, old in everything.shared() for each in _agreements(result, old)}
+    return in_unharmed - same
+
+
+def _agreements(result: CaseResult, old: CaseResult) -> Iterator[_Departure]:
+    for step, before in _aligned(result, old):
+        if before is not None:
+            same = (key for key, written in before.writes.items() if step.writes.get(key) == written)
+            yield from (_Departure(step.node, "write", key) for key in same)
+
+
+def _cause(result: CaseResult, old: CaseResult, harmless: set[_Departure]) -> Cause:
+    departures = list(_departures(result, old))
+    telling = [each for each in departures if each not in harmless] or departures
+    if not telling:
+        return Cause(None, _without_nodes(result, old))
+    own = [each for each in telling if each.node == telling[0].node]
+    details = {each.aspect: each.detail for each in reversed(own)}
+    keys = list(dict.fromkeys(each.detail for each in own if each.aspect == "write"))
+    parts = [details[aspect] for aspect in ("crash", "visit", "route") if aspect in details]
+    if not parts and keys:
+        parts = [f"wrote a different {', '.join(keys)}"]
+    if "crash" not in details:
+        parts += [details[aspect] for aspect in ("request", "reply") if aspect in details][:1]
+    return Cause(own[0].node, "; ".join(parts))
+
+
+def _without_nodes(result: CaseResult, old: CaseResult) -> str:
+    if result.error and not old.error:
+        return f"crashed with {result.error.partition(':')[0]}"
+    for (_, was), (_, now) in zip(old.routes, result.routes, strict=False):
+        if was != now:
+            return f"{was or '(none)'} → {now or '(none)'}"
+    return "the model's replies differ" if result.replies != old.replies else "its output differs"
+
+
+def _departures(result: CaseResult, old: CaseResult) -> Iterator[_Departure]:
+    cut_short = {incident.node for incident in result.incidents}
+    for step, before in _aligned(result, old):
+        node = step.node
+        if before is None:
+            yield _Departure(node, "visit", "ran where it did not before")
+        elif step.crashed and not before.crashed and not cut_short:
+            yield _Departure(node, "crash", f"crashed with {(result.error or 'an error').partition(':')[0]}")
+        else:
+            yield from _differences(step, before)
+    ran = Counter(step.node for step in result.steps)
+    for node in Counter(step.node for step in old.steps) - ran:
+        yield _Departure(node, "visit", "no longer ran")
+
+
+def _differences(step: StepDigest, before: StepDigest) -> Iterator[_Departure]:
+    node = step.node
+    if step.requests != before.requests:
+        yield _Departure(node, "request", "its request changed")
+    elif step.replies != before.replies:
+        yield _Departure(node, "reply", "the model's reply changed")
+    if step.next != before.next and step.next is not None and before.next is not None:
+        yield _Departure(node, "route", f"{', '.join(before.next)} → {', '.join(step.next)}")
+    for key in sorted({*step.writes, *before.writes}):
+        was, now = before.writes.get(key, ""), step.writes.get(key, "")
+        if was != now and was is not None and now is not None:
+            yield _Departure(node, "write", key)
+
+
+def _aligned(result: CaseResult, old: CaseResult) -> Iterator[tuple[StepDigest, StepDigest | None]]:
+    """Each step with the same visit to that node in the baseline."""
+    visits: dict[str, list[StepDigest]] = {}
+    for step in reversed(old.steps):
+        visits.setdefault(step.node, []).append(step)
+    for step in _innermost_first(result.steps):
+        earlier = visits.get(step.node)
+        yield step, earlier.pop() if earlier else None
+
+
+def _innermost_first(steps: Sequence[StepDigest]) -> Iterator[StepDigest]:
+    """In the order that they finished: a subgraph's node comes after the nodes inside it."""
+    enclosing: list[StepDigest] = []
+    for step in steps:
+        while enclosing and not step.node.startswith(f"{enclosing[-1].node}/"):
+            yield enclosing.pop()
+        enclosing.append(step)
+    yield from reversed(enclosing)

@@ -1,0 +1,52 @@
+"""Which nodes and conditional edges of a graph the gold set reaches."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from evalkit.run import Run, Usage
+from evalkit.topology import START, Topology
+
+
+@dataclass(frozen=True)
+class Coverage:
+    nodes: dict[str, int]  # visits, by path
+    edges: dict[tuple[str, str], int]  # how often each conditional edge was taken
+    open_ended: list[str]  # nodes that may have edges which are not known
+
+    @property
+    def share(self) -> float:
+        counts = [*self.nodes.values(), *self.edges.values()]
+        return sum(map(bool, counts)) / len(counts) if counts else 1.0
+
+    def unreached(self) -> list[str]:
+        edges = [f"{source} → {target}" for (source, target), taken in self.edges.items() if not taken]
+        return [*(node for node, visits in self.nodes.items() if not visits), *edges]
+
+
+def coverage_of(run: Run) -> Coverage | None:
+    """None where the target is not a graph."""
+    if run.topology is None:
+        return None
+    graphs = list(_graphs(run.topology, ""))
+    nodes = {path: run.usage.get(path, Usage()).visits for path in run.topology.paths()}
+    edges = {
+        (prefix + edge.source, prefix + edge.target): _taken(run.usage, prefix, edge.source, edge.target)
+        for prefix, graph in graphs
+        for edge in graph.edges
+        if edge.conditional
+    }
+    return Coverage(
+        nodes, edges, sorted(prefix + node for prefix, graph in graphs for node in graph.open_ended)
+    )
+
+
+def _graphs(graph: Topology, prefix: str) -> Iterator[tuple[str, Topology]]:
+    yield prefix, graph
+    for node, inner in graph.subgraphs.items():
+        yield from _graphs(inner, f"{prefix}{node}/")
+
+
+def _taken(usage: Mapping[str, Usage], prefix: str, source: str, target: str) -> int:
+    if source == START:
+        return usage.get(prefix + target, Usage()).entries
+    return usage.get(prefix + source, Usage()).next[target]

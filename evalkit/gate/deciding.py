@@ -1,0 +1,151 @@
+"""Reaches one suite's verdict."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from evalkit.gate.blame import causes
+from evalkit.gate.cases import judge_cases
+from evalkit.gate.coverage import coverage_of
+from evalkit.gate.figures import comparable, figure_for, loss, number
+from evalkit.gate.limits import Check, allowed_loss, is_gated
+from evalkit.gate.pairing import Group, count, moved_yardsticks, pair, slices, some
+from evalkit.gate.verdict import Change, Reason, SuiteVerdict
+from evalkit.run import TOLERANCE, Run
+from evalkit.settings.gate import GateSettings
+
+
+def decide(
+    run: Run, baseline: Run | None, gate: GateSettings, *, need_baseline: bool = False
+) -> SuiteVerdict:
+    verdict = SuiteVerdict(run, notes=[*run.warnings], has_baseline=baseline is not None)
+    verdict.inconclusive_fails = gate.on_inconclusive == "fail"
+    everything, verdict.new_cases, changed, gone = pair(run, baseline)
+    groups = [everything, *slices(everything, gate)]
+    _list_changes(verdict, everything, gate)
+    _judge_figures(verdict, groups, gate)
+    judge_cases(verdict, everything, gate)
+    worse = list(dict.fromkeys(change.case for change in verdict.regressions))
+    if gate.max_worse is not None and len(worse) > gate.max_worse:
+        text = f"{count(len(worse))} got worse, and max_worse is {gate.max_worse}: {some(worse)}"
+        verdict.reasons.append(Reason("fail", text))
+    verdict.reasons += _coverage_reasons(run, gate)
+    doubts = [*run.problems, *_empty(verdict, groups)]
+    accept = f"`evalkit accept {run.goldset or run.suite}`"
+    if baseline is not None:
+        moved = {"the baseline has cases that are gone": gone, "the input or a label changed": changed}
+        moved |= moved_yardsticks(
+            everything, run, gate, [name for name in run.metrics if is_gated(name, gate)]
+        )
+        doubts += [
+            f"{what}: {some(ids)}. If that is meant, run {accept}" for what, ids in moved.items() if ids
+        ]
+        if gate.require_current and (ahead := _ahead_of_baseline(verdict, everything)):
+            doubts.append(
+                f"the baseline is behind: {some(ahead)} got better or are new. Protect them with {accept}"
+            )
+    elif need_baseline:
+        doubts.append(f"there is no baseline, so no regression can be seen. Run {accept} and commit the file")
+    else:
+        verdict.notes.append(
+            f"No baseline yet, so only min, max and must_pass apply. Make one with {accept}."
+        )
+    verdict.reasons += [Reason("invalid", text) for text in doubts]
+    if run.narrowed:
+        verdict.notes.append(f"Narrowed by --metric to {', '.join(run.metrics)}: the rest was not checked.")
+    return verdict
+
+
+def _list_changes(verdict: SuiteVerdict, everything: Group, gate: GateSettings) -> None:
+    for metric in verdict.run.metrics:
+        if allowed_loss(metric, gate) is None:
+            continue
+        for result, old in comparable(metric, everything):
+            before = old.scores[metric]
+            after = result.scores.get(metric, before)
+            if abs(after - before) > TOLERANCE:
+                changes = verdict.regressions if loss(metric, before, after) > 0 else verdict.gains
+                changes.append(Change(result.id, metric, before, after))
+    blamed = causes(everything, {change.case for change in verdict.regressions})
+    verdict.regressions = [change._replace(cause=blamed[change.case]) for change in verdict.regressions]
+
+
+def _judge_figures(verdict: SuiteVerdict, groups: list[Group], gate: GateSettings) -> None:
+    excused = {metric: _excuse_unscored(verdict, metric, gate) for metric in verdict.run.metrics}
+    every = (
+        Check(figure_for(metric, group), group, gate, excused[metric])
+        for group in groups
+        for metric in excused
+    )
+    checks = [check for check in every if check.figure.total or check.group.name is None]
+    verdict.figures = [check.figure for check in checks]
+    found = [(check, Reason("fail", text)) for check in checks for text in check.broken_bounds()]
+    if gate.mode == "strict":
+        moved = (check for check in checks if check.figure.worse or check.figure.better)
+        found[:0] = [
+            (check, Reason("fail", text)) for check in moved for text in check.strict_loss(check.pairs())
+        ]
+    else:
+        from evalkit.gate.statistical import judge_statistically
+
+        found[:0] = judge_statistically(checks)
+    for check in checks:
+        if (
+            not check.excused
+            and check.figure.scored < check.figure.total
+            and is_gated(check.figure.metric, gate)
+        ):
+            check.figure.verdict = "invalid"
+    for check, reason in found:
+        verdict.reasons.append(reason)
+        if check.figure.verdict == "pass" or reason.verdict == "fail":
+            check.figure.verdict = reason.verdict
+
+
+def _excuse_unscored(verdict: SuiteVerdict, metric: str, gate: GateSettings) -> bool:
+    """Whether the metric's unscored cases are within max_unscored. A miss never is."""
+    cases = verdict.run.cases
+    unscored = [result for result in cases if metric in result.unscored]
+    own = [result for result in unscored if not result.incidents]
+    if not own:
+        return not unscored
+    total = len(unscored) + sum(metric in result.scores for result in cases)
+    within = len(own) <= gate.max_unscored * total + TOLERANCE and len(own) < total
+    reason = Counter(result.unscored[metric] for result in own).most_common(1)[0][0]
+    text = (
+        f"{metric} left {len(own)} of {count(total)} unscored ({some([each.id for each in own])}): {reason}"
+    )
+    if within or not is_gated(metric, gate):
+        verdict.notes.append(text)
+    elif not any(problem.startswith(reason) for problem in verdict.run.problems):
+        verdict.reasons.append(Reason("invalid", f"{text}. max_unscored is {gate.max_unscored:g}"))
+    return within and len(own) == len(unscored)
+
+
+def _empty(verdict: SuiteVerdict, groups: list[Group]) -> Iterator[str]:
+    if verdict.run.partial:
+        return
+    if not verdict.run.cases:
+        yield "there are no cases"
+    for name, figure in verdict.metrics.items():
+        if not figure.total:
+            yield f"{name} applies to no case. Label some, or take the metric out"
+    measured = {figure.slice for figure in verdict.figures}
+    for group in groups[1:]:
+        if not group.cases or not (group.name in measured or verdict.run.narrowed):
+            yield f'the slice "{group.name}" has no scored case. Tag some, or take it out of gate.slices'
+
+
+def _ahead_of_baseline(verdict: SuiteVerdict, everything: Group) -> list[str]:
+    mended = [result.id for result, old in everything.shared() if old.error and not result.error]
+    return sorted({*(change.case for change in verdict.gains), *mended, *verdict.new_cases})
+
+
+def _coverage_reasons(run: Run, gate: GateSettings) -> Iterator[Reason]:
+    if gate.min_coverage is None or run.partial or any(result.incidents for result in run.cases):
+        return
+    coverage = coverage_of(run)
+    if coverage is None:
+        yield Reason("invalid", "min_coverage is set, but the target is not a graph. Take the setting out")
+    elif coverage.share < gate.min_coverage - TOLERANCE:
+        text = f"coverage is {number(coverage.share)}, under its min of {gate.min_coverage:g}"
+        yield Reason("fail", f"{text}. No case reaches {some(coverage.unreached())}")

@@ -1,0 +1,151 @@
+"""The one verdict that feeds the exit code, pytest and every report."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+from evalkit.run import Run
+
+if TYPE_CHECKING:
+    from evalkit.stats.paired import Comparison
+
+Word = Literal["fail", "invalid", "inconclusive", "pass"]
+FORMAT = 1
+_PRECEDENCE: tuple[Word, ...] = ("fail", "invalid", "inconclusive", "pass")
+
+
+class Reason(NamedTuple):
+    verdict: Word
+    text: str
+
+
+@dataclass
+class Figure:
+    """One metric over the whole suite, or over one slice of it."""
+
+    metric: str
+    slice: str | None
+    total: int  # the cases that it applies to
+    scored: int
+    value: float | None = None  # over all scored cases, with its 95% interval
+    low: float | None = None
+    high: float | None = None
+    shared: int = 0  # the cases that both the run and the baseline scored
+    paired: float | None = None
+    baseline: float | None = None
+    worse: int = 0
+    better: int = 0
+    verdict: Word = "pass"
+    comparison: "Comparison | None" = None  # in statistical mode, with its p-value corrected
+
+    @property
+    def title(self) -> str:
+        return self.metric if self.slice is None else f"{self.metric} on {self.slice}"
+
+
+class Cause(NamedTuple):
+    node: str | None
+    what: str
+
+
+class Change(NamedTuple):
+    case: str
+    metric: str
+    before: float
+    after: float
+    cause: Cause | None = None
+
+
+class Repeats(NamedTuple):
+    """What a metric's separate trials show."""
+
+    trials: int
+    pass_at_k: float  # some trial passes
+    pass_all_k: float  # every trial passes
+    unstable: list[str]
+
+
+@dataclass
+class SuiteVerdict:
+    run: Run
+    reasons: list[Reason] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    figures: list[Figure] = field(default_factory=list)  # the whole suite's, then each slice's
+    regressions: list[Change] = field(default_factory=list)
+    gains: list[Change] = field(default_factory=list)
+    new_cases: list[str] = field(default_factory=list)
+    case_faults: dict[str, list[str]] = field(default_factory=dict)  # what a case shows alone
+    wrong_turns: dict[str, int | None] = field(default_factory=dict)  # a conversation's first, from 1
+    repeats: dict[str, Repeats] = field(default_factory=dict)
+    has_baseline: bool = False
+    inconclusive_fails: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.run.suite
+
+    @property
+    def verdict(self) -> Word:
+        return _first([reason.verdict for reason in self.reasons])
+
+    @property
+    def metrics(self) -> dict[str, Figure]:
+        return {figure.metric: figure for figure in self.figures if figure.slice is None}
+
+    @property
+    def exit_code(self) -> int:
+        return {"fail": 1, "invalid": 2, "inconclusive": int(self.inconclusive_fails), "pass": 0}[
+            self.verdict
+        ]
+
+    def ranked_reasons(self) -> list[Reason]:
+        return sorted(self.reasons, key=lambda reason: _PRECEDENCE.index(reason.verdict))
+
+
+@dataclass
+class Verdict:
+    suites: list[SuiteVerdict] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)  # those that belong to no suite that ran
+
+    @property
+    def verdict(self) -> Word:
+        untrusted: list[Word] = ["invalid"] if self.problems or not self.suites else []
+        return _first([*untrusted, *(suite.verdict for suite in self.suites)])
+
+    @property
+    def exit_code(self) -> int:
+        if self.verdict == "invalid":
+            return 2
+        return 1 if self.verdict == "fail" else max(suite.exit_code for suite in self.suites)
+
+    @property
+    def reasons(self) -> list[str]:
+        named = [
+            (each.verdict, _naming(suite.name, each.text)) for suite in self.suites for each in suite.reasons
+        ]
+        named += [("invalid", problem) for problem in self.problems]
+        return [text for _, text in sorted(named, key=lambda pair: _PRECEDENCE.index(pair[0]))]
+
+    def __bool__(self) -> bool:
+        """So that `assert evalkit.score(...)` cannot pass by accident."""
+        return self.exit_code == 0
+
+    def __repr__(self) -> str:
+        return f"<Verdict {self.verdict}: {self.reasons}>"
+
+    def to_json(self) -> dict[str, Any]:
+        from evalkit.gate.as_json import suite_json
+
+        suites = [suite_json(suite) for suite in self.suites]
+        return {"format": FORMAT, "verdict": self.verdict, "reasons": self.reasons, "suites": suites}
+
+
+def unrunnable(name: str, problem: str) -> SuiteVerdict:
+    return SuiteVerdict(Run(name), [Reason("invalid", problem)])
+
+
+def _naming(suite: str, text: str) -> str:
+    return text if text.startswith((f"{suite}:", f"{suite}/")) else f"{suite}: {text}"
+
+
+def _first(words: list[Word]) -> Word:
+    return min(words, key=_PRECEDENCE.index, default="pass")

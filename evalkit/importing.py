@@ -1,0 +1,45 @@
+"""Loads the user's code that a `module:attribute` setting names."""
+
+import sys
+import traceback
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from evalkit.errors import describe, suggest
+from evalkit.files import shown
+from evalkit.settings.suite import Suite
+
+_PACKAGE = Path(__file__).parent
+
+
+def import_named(spec: str, role: str, suite: Suite) -> Any:
+    module_name, _, attributes = spec.partition(":")
+    if not module_name or not attributes:
+        raise suite.error(f'the {role} "{spec}" is not module:attribute', 'Write it as in "agent:run".')
+    module_name = module_name.removesuffix(".py").removeprefix("./").replace("/", ".")
+    if str(suite.root) not in sys.path:
+        sys.path.insert(0, str(suite.root))
+    try:
+        found = import_module(module_name)
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:
+        cause = f'the {role} "{spec}" does not import ({describe(error)}{raised_at(error)})'
+        raise suite.error(cause, f"Make `import {module_name}` work from the project's root.") from None
+    for attribute in attributes.split("."):
+        if not hasattr(found, attribute):
+            public = [name for name in dir(found) if not name.startswith("_")]
+            raise suite.error(f'the {role} "{spec}" does not exist', suggest(attribute, public))
+        found = getattr(found, attribute)
+    return found
+
+
+def raised_at(error: BaseException) -> str:
+    """The last line of the user's own code that the error passed through, as ", at file:line"."""
+    for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
+        path = Path(frame.f_code.co_filename)
+        installed = "site-packages" in path.parts or path.is_relative_to(Path(traceback.__file__).parent)
+        if path.is_absolute() and not installed and not path.is_relative_to(_PACKAGE):
+            return f", at {shown(path)}:{line}"
+    return ""

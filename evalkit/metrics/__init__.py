@@ -1,0 +1,1 @@
+"""Functions of a case and what the target did with it."""

@@ -1,0 +1,53 @@
+"""What a case spent, in all or (`tokens:route`) at one node. Less is better."""
+
+from collections.abc import Callable, Mapping
+from math import fsum
+
+from evalkit.case import Case
+from evalkit.metrics.metric import Metric
+from evalkit.metrics.prices import cost_of, tokens_of
+from evalkit.outcome import Outcome
+from evalkit.run import Score
+from evalkit.settings.suite import Price
+from evalkit.trace import Call
+
+
+def budget(name: str, prices: Mapping[str, Price]) -> Metric:
+    kind, _, node = name.partition(":")
+
+    def is_counted(where: str | None) -> bool:
+        return not node or f"{where}/".startswith(f"{node}/")
+
+    def count_steps(case: Case, outcome: Outcome) -> Score:
+        path = outcome.output.get("path", outcome.trace.path)
+        return Score(float(sum(map(is_counted, path if isinstance(path, list) else [path]))))
+
+    def add_calls(case: Case, outcome: Outcome) -> Score:
+        calls = [
+            call
+            for call in outcome.trace.calls
+            if call.kind != "http" and call.source != "failed" and is_counted(call.node)
+        ]
+        amounts = [amount(call) for call in calls]
+        if None in amounts:
+            return Score(None, _why_unknown(kind, calls[amounts.index(None)]))
+        return Score(fsum(each or 0 for each in amounts))
+
+    if kind == "steps":
+        return Metric(name, count_steps, reads=("path",))
+    measures: dict[str, Callable[[Call], float | None]] = {
+        "model_calls": lambda call: 1,
+        "tokens": lambda call: sum(tokens) if (tokens := tokens_of(call)) else None,
+        "cost": lambda call: cost_of(call, prices),
+        "latency": lambda call: call.latency,
+    }
+    amount = measures[kind]
+    return Metric(name, add_calls)
+
+
+def _why_unknown(kind: str, call: Call) -> str:
+    if kind == "latency":
+        return "its recording holds no latency"
+    if tokens_of(call) is None:
+        return f"{call.model} reported no token counts"
+    return f"the price of {call.model} is unknown: give it under [prices]"

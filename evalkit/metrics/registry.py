@@ -1,0 +1,88 @@
+"""Turns a suite's metric names into metrics."""
+
+import math
+import re
+from collections.abc import Callable, Collection
+from typing import Any
+
+from evalkit.case import Case
+from evalkit.errors import suggest
+from evalkit.importing import import_named
+from evalkit.metrics.budgets import budget
+from evalkit.metrics.labelled import AT_K, BY_NAME, DEFAULTS, at_k
+from evalkit.metrics.metric import Metric
+from evalkit.outcome import Outcome
+from evalkit.run import BUDGETS, Score, is_budget
+from evalkit.settings.suite import Suite
+
+_AT_K = re.compile(rf"({'|'.join(AT_K)})@([1-9][0-9]{{0,8}})")
+_KNOWN = [*BY_NAME, *BUDGETS, *(f"{family}@K" for family in AT_K), "judge:<rubric>", "module:function"]
+
+
+def metrics_for(suite: Suite, labels: Collection[str]) -> list[Metric]:
+    """The metrics that the suite names, or else the defaults for its labels."""
+    names = suite.settings.metrics or _defaults(suite, labels)
+    if not names:
+        cause = "no case has a label that a default metric reads"
+        raise suite.error(
+            cause, f"Give cases one of {', '.join(DEFAULTS)} under `expected`, or name `metrics`."
+        )
+    metrics = [_metric(name, suite) for name in dict.fromkeys(names)]
+    for metric in metrics:
+        if metric.label is not None and metric.label not in labels:
+            cause = f'{metric.name} needs the label "{metric.label}", which no case has'
+            raise suite.error(cause, "Label some cases, or take the metric out.")
+    if not suite.narrowed:
+        _check_gate(suite, [metric.name for metric in metrics])
+    return metrics
+
+
+def _defaults(suite: Suite, labels: Collection[str]) -> list[str]:
+    gate = suite.settings.gate
+    by_label = [name for label, names in DEFAULTS.items() if label in labels for name in names]
+    return by_label + [name for name in (*gate.max, *gate.max_rise) if is_budget(name)]
+
+
+def _check_gate(suite: Suite, scored: list[str]) -> None:
+    """A limit that applied to nothing would pass for ever."""
+    for setting, names in suite.settings.gate.named_metrics().items():
+        for name in names:
+            if name not in scored:
+                cause = f'gate.{setting} names "{name}", which the suite does not score'
+                raise suite.error(cause, f"Add it to `metrics`, or correct it. {suggest(name, scored)}")
+            if setting != "pass_at" and is_budget(name) != (setting in ("max", "max_rise")):
+                better, right = (
+                    ("less", "max or max_rise") if is_budget(name) else ("more", "min or max_drop")
+                )
+                raise suite.error(
+                    f"gate.{setting} names {name}, of which {better} is better", f"Use {right}."
+                )
+
+
+def _metric(name: str, suite: Suite) -> Metric:
+    family = name.partition(":")[0]
+    if name in BY_NAME:
+        return BY_NAME[name]
+    if match := _AT_K.fullmatch(name):
+        return at_k(match[1], int(match[2]))
+    if is_budget(name):
+        return budget(name, suite.prices)
+    if family == "judge":
+        from evalkit.metrics.judge import judge_metric
+
+        return judge_metric(name, suite)
+    if ":" in name and family not in BY_NAME:
+        return _custom(name, import_named(name, "metric", suite))
+    raise suite.error(f'there is no metric "{name}"', suggest(name, _KNOWN))
+
+
+def _custom(name: str, function: Callable[[Case, Outcome], Any]) -> Metric:
+    def score(case: Case, outcome: Outcome) -> Score | None:
+        value = function(case, outcome)
+        if value is NotImplemented:
+            return None
+        if hasattr(value, "__float__") and math.isfinite(value):
+            return Score(float(value))
+        return Score(None, f"the metric returned {value!r:.60}, not a finite number")
+
+    return Metric(name, score, also_reads=(*DEFAULTS, "context"))

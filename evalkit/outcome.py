@@ -1,0 +1,16 @@
+"""What a target gave for one input."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from evalkit.trace import Trace
+
+
+@dataclass(slots=True)
+class Outcome:
+    output: Mapping[str, Any]  # plain data under the keys that labels use: route, docs, answer ...
+    state: Mapping[str, Any]  # all that the target returned, untouched
+    trace: Trace
+    error: str | None = None  # why it crashed
+    exception: BaseException | None = None

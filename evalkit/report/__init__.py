@@ -1,0 +1,1 @@
+"""Turns runs and verdicts into something to read."""

@@ -1,0 +1,117 @@
+"""The scored cases of one suite. A baseline is a saved Run."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+from evalkit.case import Case
+from evalkit.outcome import Outcome
+from evalkit.topology import Topology
+from evalkit.trace import Call, Incident
+
+MACRO_F1 = "routing_macro_f1"
+BUDGETS = ("tokens", "cost", "model_calls", "steps", "latency")
+# Scores closer than this are equal: the last digits of a logarithm differ between machines.
+TOLERANCE = 1e-9
+
+NOTHING: Mapping[str, Any] = MappingProxyType({})
+
+
+def is_budget(metric: str) -> bool:
+    """Whether less is better."""
+    return metric.partition(":")[0] in BUDGETS
+
+
+class Score(NamedTuple):
+    """A finite number, or None. An absent score always has a reason, and a judge's has one too."""
+
+    value: float | None
+    reason: str | None = None
+
+
+class StepDigest(NamedTuple):
+    """Enough of a step to tell where two runs of a case part ways."""
+
+    node: str
+    next: tuple[str, ...] | None  # what a conditional edge chose
+    requests: str | None
+    replies: str | None
+    writes: Mapping[str, str | None]  # None for a key that differs from one replay to the next
+    crashed: bool = False
+
+
+@dataclass(slots=True)
+class Attempt:
+    """One trial of one case, in full: an outcome and its scores for each turn that ran."""
+
+    outcomes: list[Outcome] = field(default_factory=list)
+    scores: list[dict[str, Score]] = field(default_factory=list)
+    judge_calls: list[Call] = field(default_factory=list)
+
+
+class Detail(NamedTuple):
+    case: Case
+    attempts: Sequence[Attempt]
+
+
+@dataclass(slots=True)
+class CaseResult:
+    """Kept small, since a run holds one for each case. Its mappings may be shared: replace, never change."""
+
+    id: str
+    fingerprint: str
+    scores: Mapping[str, float]  # the mean over trials
+    tags: tuple[str, ...] = ()
+    must_pass: bool = False
+    unscored: Mapping[str, str] = field(default_factory=lambda: NOTHING)  # the reason, by metric
+    error: str | None = None
+    routes: tuple[tuple[str, str | None], ...] = ()  # expected and taken, for each turn and trial
+    trials: Mapping[str, tuple[float, ...]] = field(default_factory=lambda: NOTHING)  # when repeated
+    turns: tuple[Mapping[str, float], ...] = ()  # each turn's lowest scores, in a conversation
+    replies: str | None = None  # a digest of every model reply that it was scored on
+    steps: tuple[StepDigest, ...] = ()
+    yardsticks: Mapping[str, str] = field(default_factory=lambda: NOTHING)  # rubric and judge, by metric
+    incidents: tuple[Incident, ...] = ()
+    preview: str = ""  # the start of its input
+    detail: Detail | None = None
+
+
+@dataclass(slots=True)
+class Usage:
+    """What one node did over a whole run. A sum is None when a part of it is unknown."""
+
+    visits: int = 0
+    entries: int = 0  # visits straight from its graph's start
+    errors: int = 0
+    calls: int = 0
+    input_tokens: int | None = 0
+    output_tokens: int | None = 0
+    latency: float | None = 0.0
+    cost: float | None = 0.0
+    next: Counter[str] = field(default_factory=Counter)  # how often each edge was taken
+
+
+NO_NODE = "(no node)"
+JUDGE = "(judge)"
+
+
+@dataclass
+class Run:
+    suite: str
+    cases: list[CaseResult] = field(default_factory=list)  # sorted by id
+    metrics: list[str] = field(default_factory=list)
+    goldset: str = ""
+    calls: Counter[tuple[str, str | None]] = field(default_factory=Counter)  # by source and model
+    usage: dict[str, Usage] = field(default_factory=dict)  # by node, NO_NODE or JUDGE
+    topology: Topology | None = None
+    problems: list[str] = field(
+        default_factory=list
+    )  # why it cannot be trusted, besides its cases' incidents
+    warnings: list[str] = field(default_factory=list)
+    narrowed: bool = False  # some of the suite's metrics were left out
+    partial: bool = False  # some of the suite's cases were left out
+
+    def count_calls(self, source: str) -> int:
+        return sum(count for (each, _), count in self.calls.items() if each == source)

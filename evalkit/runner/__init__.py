@@ -1,0 +1,1 @@
+"""Executes cases. It never judges."""

@@ -1,0 +1,73 @@
+"""A suite made ready to run: its cases, target, metrics and cassettes."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+
+from evalkit.errors import EvalkitError, bad_input
+from evalkit.files import shown
+from evalkit.goldset import GoldSet, load_goldset
+from evalkit.metrics.metric import Metric
+from evalkit.metrics.registry import metrics_for
+from evalkit.replay.player import Mode
+from evalkit.replay.session import Session
+from evalkit.runner.exits import exits_as_exceptions
+from evalkit.settings.suite import Suite
+from evalkit.targets.base import Target
+from evalkit.targets.loading import load_target
+from evalkit.targets.outputs import KEYS, OutputReader
+
+
+@dataclass(frozen=True)
+class Bench:
+    suite: Suite
+    goldset: GoldSet
+    metrics: list[Metric]
+    target: Target
+    reader: OutputReader
+    session: Session
+    detailed: bool  # keep every trace, for reports that show them
+
+
+def load_cases(suite: Suite) -> GoldSet:
+    return load_goldset(suite.goldset, columns=suite.settings.columns, encoding=suite.settings.encoding)
+
+
+@contextmanager
+def open_bench(suite: Suite, mode: Mode = Mode.REPLAY, *, detailed: bool = False) -> Iterator[Bench]:
+    goldset = load_cases(suite)
+    if suite.settings.target is None and suite.target_object is None:
+        _check_logged(goldset)
+    with Session(suite, mode) as session, exits_as_exceptions():
+        with session.startup.active():
+            try:
+                metrics = metrics_for(suite, goldset.labels)
+                target = load_target(suite, session)
+            except EvalkitError:
+                _check_startup(suite, session)
+                raise
+        with closing(target):
+            _check_startup(suite, session)
+            wanted = (
+                KEYS if detailed else {key for each in metrics for key in (*each.reads, *each.also_reads)}
+            )
+            reader = OutputReader(suite.settings.outputs, wanted, is_graph=target.topology is not None)
+            yield Bench(suite, goldset, metrics, target, reader, session, detailed)
+
+
+def _check_logged(goldset: GoldSet) -> None:
+    for case in goldset:
+        if case.output is None or case.turns:
+            cause = f'there is no target, and case "{case.id}" has no `output` of its own to score'
+            raise bad_input(
+                shown(goldset.path), cause, "Name one with --target module:attribute, or in the settings."
+            )
+
+
+def _check_startup(suite: Suite, session: Session) -> None:
+    """A target that missed a call while it was imported is not the one that was recorded."""
+    for incident in session.incidents:
+        text = f"{suite.name}: while it was imported, the target {incident.text}"
+        if incident.kind == "miss":
+            text += f"\nRecord it with:\n  evalkit record {suite.argument()}"
+        raise EvalkitError(text)

@@ -1,0 +1,145 @@
+"""Runs cases on threads, and gives up on those that hang."""
+
+import ctypes
+import sys
+import threading
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+from evalkit.case import Case
+from evalkit.runner.trial import Trial
+
+_WATCH_EVERY = 0.05
+
+
+class Abandoned(BaseException):
+    """Raised inside a thread whose case timed out, so that a busy loop does not slow the other cases."""
+
+
+@dataclass(eq=False)
+class _Job:
+    case: Case
+    trials: list[Trial] = field(default_factory=list)  # those that are over
+    running: Trial | None = None
+    thread: int = 0
+
+
+@dataclass
+class Pool:
+    """Threads, not processes: a target's clients, caches and indexes are built once."""
+
+    new_trial: Callable[[Case, int], Trial]
+    on_done: Callable[[Case, list[Trial]], None]  # called for one case at a time
+    jobs: Callable[[], int]  # how many cases may run at once for now
+    repeat: int
+    timeout: float
+
+    def run(self, cases: Iterable[Case]) -> None:
+        self._waiting = (_Job(case) for case in cases)
+        self._second_goes: list[_Job] = []
+        self._drain(self.jobs)
+        self._waiting = (_Job(job.case, job.trials) for job in self._second_goes)
+        self._drain(lambda: 1)
+
+    def _drain(self, jobs: Callable[[], int]) -> None:
+        self._lock = threading.Lock()
+        self._changed = threading.Event()
+        self._busy: set[_Job] = set()
+        self._resumed: list[_Job] = []
+        self._workers: set[threading.Thread] = set()
+        self._failure: BaseException | None = None
+        self._exhausted = False
+        try:
+            while self._failure is None and (self._staff(jobs()) or self._busy):
+                self._changed.wait(_WATCH_EVERY)
+                self._changed.clear()
+                self._give_up_on_overdue()
+        finally:
+            self._stop()
+        if self._failure is not None:
+            raise self._failure
+
+    def _staff(self, jobs: int) -> bool:
+        with self._lock:
+            while len(self._workers) < jobs and (self._resumed or not self._exhausted):
+                worker = threading.Thread(target=self._work, name="evalkit-case", daemon=True)
+                self._workers.add(worker)
+                worker.start()
+            return bool(self._workers)
+
+    def _work(self) -> None:
+        try:
+            job = self._take()
+            while job is not None and self._finish(job):
+                job = self._take()
+        except Abandoned:
+            pass
+        except BaseException as error:
+            self._failure = error
+        finally:
+            with self._lock:
+                self._workers.discard(threading.current_thread())
+            self._changed.set()
+
+    def _take(self) -> _Job | None:
+        with self._lock:
+            job = (
+                self._resumed.pop()
+                if self._resumed
+                else None
+                if self._exhausted
+                else next(self._waiting, None)
+            )
+            if job is None:
+                self._exhausted = True
+            else:
+                job.thread = threading.get_ident()
+                self._busy.add(job)
+            return job
+
+    def _finish(self, job: _Job) -> bool:
+        """Run the job's remaining trials. False if it was taken away meanwhile."""
+        while len(job.trials) < self.repeat:
+            job.running = trial = self.new_trial(job.case, len(job.trials))
+            trial.run()
+            with self._lock:
+                if job not in self._busy:
+                    return False
+                job.running = None
+                job.trials.append(trial)
+        with self._lock:
+            self.on_done(job.case, job.trials)
+            self._busy.discard(job)
+        return True
+
+    def _give_up_on_overdue(self) -> None:
+        with self._lock:
+            overdue = [job for job in self._busy if job.running and job.running.seconds > self.timeout]
+            if not overdue:
+                return
+            # One blocking call in an async target holds up all the others, and they are not to blame.
+            loop = sys.modules.get("evalkit.targets.loop")
+            blocked = loop is not None and loop.abandon_if_blocked() and len(self._busy) > 1
+            for job in [each for each in self._busy if each.running] if blocked else overdue:
+                assert job.running is not None
+                crashed = job.running.timed_out()
+                self._abandon(job)
+                if blocked:
+                    self._second_goes.append(job)
+                else:
+                    self._resumed.append(_Job(job.case, [*job.trials, crashed]))
+
+    def _abandon(self, job: _Job) -> None:
+        self._busy.discard(job)
+        self._workers = {worker for worker in self._workers if worker.ident != job.thread}
+        ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(job.thread), ctypes.py_object(Abandoned))
+
+    def _stop(self) -> None:
+        """On Ctrl-C too: start nothing more, and save what the running cases have recorded."""
+        with self._lock:
+            self._exhausted = True
+            self._resumed.clear()
+            for job in self._busy:
+                if job.running is not None:
+                    job.running.player.close()
+            self._busy.clear()

@@ -1,0 +1,71 @@
+"""Recording: run live, then replay what was recorded, to prove it and to find the one-off calls."""
+
+from evalkit.plain import canonical
+from evalkit.replay.exchange import Request
+from evalkit.replay.player import Mode
+from evalkit.run import CaseResult, Run
+from evalkit.runner.bench import Bench
+from evalkit.runner.running import Watcher, run_cases
+from evalkit.runner.trial import Trial
+
+_Identity = tuple[str, int]  # a request's key, and the trial that made it
+
+
+def record_cases(bench: Bench, watch: Watcher | None = None) -> Run:
+    for path in sorted(bench.suite.cassettes.glob("*.json")):
+        bench.session.shelf.open(path)  # a damaged one stops the command before any file has changed
+    made: dict[str, set[_Identity]] = {}
+
+    def note_calls(result: CaseResult, trials: list[Trial]) -> None:
+        if not result.incidents and (used := _own_calls(trials)):
+            made[result.id] = used
+        if watch is not None:
+            watch(result, trials)
+
+    def share_one_offs(result: CaseResult, trials: list[Trial]) -> None:
+        if not result.incidents and (one_offs := made[result.id] - _own_calls(trials)):
+            _share(one_offs, trials[0], bench)
+
+    run = run_cases(bench, watch=note_calls)
+    if made:
+        recorded = (case for case in bench.goldset if case.id in made)
+        replayed = run_cases(bench, recorded, mode=Mode.REPLAY, watch=share_one_offs)
+        run.warnings += _unreplayable([result for result in replayed.cases if result.incidents])
+    return run
+
+
+def _own_calls(trials: list[Trial]) -> set[_Identity]:
+    return {
+        (cassette.keys.of(recording.request), recording.trial)
+        for trial in trials
+        for cassette, recording in trial.player.used
+        if cassette.case is not None
+    }
+
+
+def _share(one_offs: set[_Identity], trial: Trial, bench: Bench) -> None:
+    """A call that a second run does not repeat filled a cache, and any case may be the next to do so."""
+    shelf = bench.session.shelf
+    cassette = shelf.cassette(trial.case.id)
+    recordings = [
+        each for each in cassette.recordings if (shelf.keys.of(each.request), each.trial) in one_offs
+    ]
+    shelf.share(recordings)
+    # One that quotes the case's input was cached by input. It stays too, so the case is charged for it.
+    cassette.remove({each for each in recordings if not _quotes_input(each.request, trial)})
+    cassette.save()
+
+
+def _quotes_input(request: Request, trial: Trial) -> bool:
+    if request.kind == "embedding":
+        return any(turn.input == request.body["input"] for turn in trial.turns)
+    return any(canonical(turn.input).strip('"') in canonical(request.payload) for turn in trial.turns)
+
+
+def _unreplayable(results: list[CaseResult]) -> list[str]:
+    if not results:
+        return []
+    first = results[0]
+    return [
+        f'{len(results)} recorded case(s) will not replay. Run again, "{first.id}" {first.incidents[0].text}'
+    ]

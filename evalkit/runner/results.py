@@ -1,0 +1,125 @@
+"""Boils a case's trials down to the result that the gate compares."""
+
+from collections.abc import Iterable, Sequence
+from math import fsum
+
+from evalkit.baseline import shared, shared_scores
+from evalkit.case import Case
+from evalkit.metrics.shapes import as_label
+from evalkit.plain import canonical, digest, plain
+from evalkit.run import Attempt, CaseResult, Detail, Score, StepDigest, is_budget
+from evalkit.runner.bench import Bench
+from evalkit.runner.trial import INTERRUPTED, Trial
+from evalkit.trace import Call, Step
+
+_PREVIEW = 60
+_PLACES = 12
+_SHORT = 4
+
+
+def case_result(case: Case, trials: Sequence[Trial], bench: Bench) -> CaseResult:
+    attempts = [trial.attempt for trial in trials]
+    result = CaseResult(case.id, case.fingerprint(), {}, case.tags, case.must_pass, preview=_preview(case))
+    _enter_scores(result, attempts, bench)
+    result.incidents = tuple({incident: None for trial in trials for incident in trial.player.incidents})
+    result.error = next((each.outcomes[-1].error for each in attempts if each.outcomes[-1].error), None)
+    result.routes = shared(tuple(pair for trial in trials for pair in _routes(trial)))
+    if any(trial.player.counts for trial in trials):
+        result.replies = _digest_of([sorted(_replies(_calls(attempt))) for attempt in attempts], size=8)
+    # Blame looks at the trial that did worst, which is the one with something to explain.
+    worst = min(attempts, key=_quality) if len(attempts) > 1 else attempts[0]
+    if any(outcome.trace.root.rounds for outcome in worst.outcomes):
+        result.steps = tuple(_step_digest(step) for outcome in worst.outcomes for step in outcome.trace.steps)
+    if case.turns:
+        result.turns = tuple(_lowest(each.scores[at] for each in attempts) for at in range(len(case.turns)))
+    if bench.detailed:
+        result.detail = Detail(case, attempts)
+    return result
+
+
+def _enter_scores(result: CaseResult, attempts: Sequence[Attempt], bench: Bench) -> None:
+    scores = []
+    for metric in bench.metrics:
+        name = metric.name
+        by_trial = [[turn[name] for turn in attempt.scores if name in turn] for attempt in attempts]
+        by_trial = [turns for turns in by_trial if turns]
+        if not by_trial:
+            continue
+        if metric.yardstick:
+            result.yardsticks = {**result.yardsticks, name: metric.yardstick}
+        if reason := _why_unscored(name, [score for turns in by_trial for score in turns]):
+            result.unscored = {**result.unscored, name: reason}
+            continue
+        values = tuple(_over_turns(name, turns) for turns in by_trial)
+        scores.append((name, round(fsum(values) / len(values), _PLACES)))
+        if len(values) > 1:
+            result.trials = {**result.trials, name: values}
+    result.scores = shared_scores(tuple(scores))
+
+
+def _why_unscored(metric: str, scores: list[Score]) -> str | None:
+    absent = [score for score in scores if score.value is None]
+    if not absent:
+        return None
+    # What went wrong before a miss stands. The rest then counts as perfect, so a failure is a sure one.
+    went_wrong = not is_budget(metric) and any(
+        score.value is not None and score.value < 1 for score in scores
+    )
+    return None if went_wrong and set(absent) == {INTERRUPTED} else absent[0].reason or "no reason was given"
+
+
+def _over_turns(metric: str, turns: list[Score]) -> float:
+    total = fsum([1.0 if score.value is None else score.value for score in turns])
+    return round(total if is_budget(metric) else total / len(turns), _PLACES)
+
+
+def _lowest(trials: Iterable[dict[str, Score]]) -> dict[str, float]:
+    lowest: dict[str, float] = {}
+    for name, (value, _) in (item for scores in trials for item in scores.items()):
+        if value is not None and not is_budget(name):
+            lowest[name] = min(round(value, _PLACES), lowest.get(name, value))
+    return lowest
+
+
+def _quality(attempt: Attempt) -> float:
+    return fsum(value for scores in attempt.scores for value in _lowest([scores]).values())
+
+
+def _routes(trial: Trial) -> list[tuple[str, str | None]]:
+    """The route expected and the one taken, for each turn that has the label."""
+    pairs = []
+    outcomes = trial.attempt.outcomes
+    for at, turn in enumerate(trial.turns):
+        if "route" in turn.expected:
+            taken = outcomes[at].output.get("route") if at < len(outcomes) else None
+            pairs.append((turn.expected["route"], None if taken is None else as_label(taken)[: 2 * _PREVIEW]))
+    return pairs
+
+
+def _calls(attempt: Attempt) -> list[Call]:
+    return [*(call for outcome in attempt.outcomes for call in outcome.trace.calls), *attempt.judge_calls]
+
+
+def _replies(calls: Iterable[Call]) -> list[str]:
+    return [call.reply_digest for call in calls if call.reply_digest]
+
+
+def _digest_of(parts: Sequence[object], size: int = _SHORT) -> str | None:
+    return digest(parts, size) if any(parts) else None
+
+
+def _step_digest(step: Step) -> StepDigest:
+    return StepDigest(
+        step.node,
+        tuple(step.next) if step.chose and step.next is not None else None,
+        _digest_of(sorted(call.request_digest for call in step.calls)),
+        _digest_of(sorted(_replies(step.calls))),
+        {str(key): digest(plain(value), _SHORT) for key, value in step.writes.items()},
+        step.error is not None,
+    )
+
+
+def _preview(case: Case) -> str:
+    given = case.turns[0].input if case.turns else case.input
+    text = given if isinstance(given, str) else canonical(given)
+    return text if len(text) <= _PREVIEW else f"{text[: _PREVIEW - 3]}..."

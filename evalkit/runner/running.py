@@ -1,0 +1,70 @@
+"""Runs a suite's cases and gathers the Run."""
+
+from collections.abc import Callable, Iterable
+
+from evalkit.case import Case
+from evalkit.replay.player import Mode
+from evalkit.run import CaseResult, Run
+from evalkit.runner.bench import Bench
+from evalkit.runner.checks import Evidence, check_run
+from evalkit.runner.pool import Pool
+from evalkit.runner.results import case_result
+from evalkit.runner.trial import Trial
+from evalkit.runner.usage import add_usage
+
+# A replay is bound by the processor, where more threads only add risk. Live calls mostly wait.
+_LIVE_JOBS = 4
+
+Watcher = Callable[[CaseResult, list[Trial]], None]
+
+
+def run_cases(
+    bench: Bench,
+    cases: Iterable[Case] | None = None,
+    *,
+    mode: Mode | None = None,
+    watch: Watcher | None = None,
+) -> Run:
+    """Run these cases, or all. `mode` overrides the bench's, and `watch` sees each case as it ends."""
+    suite, session = bench.suite, bench.session
+    mode = mode or session.mode
+    run = Run(suite.name, metrics=[metric.name for metric in bench.metrics], goldset=suite.argument())
+    run.topology, run.narrowed, run.warnings = (
+        bench.target.topology,
+        suite.narrowed,
+        [*bench.goldset.warnings],
+    )
+    prices = suite.prices if bench.detailed or any(name.startswith("cost") for name in run.metrics) else None
+    evidence = Evidence()
+
+    def on_done(case: Case, trials: list[Trial]) -> None:
+        result = case_result(case, trials, bench)
+        run.cases.append(result)
+        evidence.add(case, trials)
+        for trial in trials:
+            if trial.player.counts or result.steps:
+                run.calls.update(trial.player.counts)
+                add_usage(run.usage, trial.attempt, prices)
+        if watch is not None:
+            watch(result, trials)
+
+    def jobs() -> int:
+        # The first case is recorded alone, so that whatever the target builds on first use is built once.
+        default = 1 if mode is Mode.REPLAY or not run.cases else _LIVE_JOBS
+        wanted = (
+            1 if mode in (Mode.RECORD, Mode.RECORD_ALL) and not run.cases else suite.settings.jobs or default
+        )
+        return min(wanted, bench.target.most_jobs() or wanted)
+
+    def new_trial(case: Case, number: int) -> Trial:
+        return Trial(case, bench, session.player(case.id, number, mode))
+
+    pool = Pool(new_trial, on_done, jobs, suite.settings.repeat, suite.settings.timeout)
+    pool.run(bench.goldset if cases is None else cases)
+    run.cases.sort(key=lambda result: result.id)
+    run.partial = len(run.cases) < len(bench.goldset)
+    run.calls.update(session.startup.counts)
+    run.problems += [f"outside any case, the target {incident.text}" for incident in session.incidents]
+    run.problems += bench.target.problems()
+    check_run(run, evidence, bench)
+    return run

@@ -1,0 +1,153 @@
+"""One trial of one case: run its turns, and score each."""
+
+import time
+from collections.abc import Collection
+from copy import deepcopy
+from dataclasses import replace
+
+from evalkit.case import Case
+from evalkit.errors import describe
+from evalkit.importing import raised_at
+from evalkit.metrics.metric import Metric
+from evalkit.outcome import Outcome
+from evalkit.replay.player import Player, current_player
+from evalkit.run import NOTHING, Attempt, Score, is_budget
+from evalkit.runner.bench import Bench
+from evalkit.targets.base import Conversation
+from evalkit.targets.outputs import as_state
+from evalkit.trace import Step, Trace, current_step
+
+INTERRUPTED = Score(None, "it did not run as recorded")
+_CRASHED = Score(0.0, "the case crashed")
+_LONGEST_ERROR = 2000
+
+
+class Trial:
+    def __init__(self, case: Case, bench: Bench, player: Player) -> None:
+        self.case = case
+        self.player = player
+        self.turns = [replace(case, input=t.input, expected=t.expected, turns=()) for t in case.turns] or [
+            case
+        ]
+        self.attempt = Attempt()
+        self._bench = bench
+        self._trace = Trace()
+        self._started = time.monotonic()
+
+    def run(self) -> Attempt:
+        """Nothing that the target or a metric raises gets out."""
+        player_token, step_token = current_player.set(self.player), current_step.set(None)
+        try:
+            self._converse()
+            self._score()
+        finally:
+            current_step.reset(step_token)
+            current_player.reset(player_token)
+            self.player.close()
+        return self.attempt
+
+    @property
+    def seconds(self) -> float:
+        """Its own time so far, without the waits for live calls."""
+        return time.monotonic() - self._started - self.player.waited
+
+    def timed_out(self) -> "Trial":
+        """This trial as a crash. Its thread may still be running, so the result is a copy."""
+        self.player.close()
+        copy = Trial(self.case, self._bench, self.player)
+        where = [step.node for step in self._trace.steps if step.next is None][-1:]
+        error = f"Timeout: no result after {self._bench.suite.settings.timeout:g} seconds"
+        crash = Outcome(
+            NOTHING, NOTHING, self._trace, error + "".join(f' in node "{node}"' for node in where)
+        )
+        done = [outcome for outcome in self.attempt.outcomes if outcome.trace is not self._trace]
+        copy.attempt.outcomes = [*done, crash]
+        copy.attempt.scores = [copy._unrun_scores(turn, at) for at, turn in enumerate(self.turns)]
+        return copy
+
+    def _converse(self) -> None:
+        conversation: Conversation | None = None
+        for number, turn in enumerate(self.turns):
+            self.player.turn = number
+            self._trace = trace = Trace() if number else self._trace
+            current_step.set(trace.root)
+            try:
+                conversation = conversation or self._bench.target.start(self.case)
+                state = as_state(
+                    conversation(turn.input if isinstance(turn.input, str) else deepcopy(turn.input))
+                )
+                outcome = Outcome(self._bench.reader.read(state, trace), state, trace)
+            except BaseException as error:
+                outcome = Outcome(NOTHING, NOTHING, trace, self._describe(error), error)
+            self.attempt.outcomes.append(outcome)
+            if outcome.error or self.player.incidents:
+                break
+
+    def _describe(self, error: BaseException) -> str:
+        text: str = self.player.shelf.secrets.clean(describe(error))
+        return text[:_LONGEST_ERROR] + raised_at(error)
+
+    def _score(self) -> None:
+        outcomes = self.attempt.outcomes
+        cut_short = bool(self.player.incidents)
+        judging = Step()
+        current_step.set(judging)
+        self.player.judging = True
+        for number, turn in enumerate(self.turns):
+            self.player.turn = number
+            is_last = number == len(outcomes) - 1
+            if number >= len(outcomes) or (is_last and (cut_short or outcomes[number].error)):
+                self.attempt.scores.append(self._unrun_scores(turn, number, cut_short))
+            else:
+                self.attempt.scores.append(self._scores(turn, outcomes[number]))
+        self.attempt.judge_calls = judging.calls
+
+    def _scores(self, turn: Case, outcome: Outcome) -> dict[str, Score]:
+        scores = {}
+        for metric in self._bench.metrics:
+            if metric.applies_to(turn):
+                try:
+                    score = metric.score(turn, outcome)
+                except BaseException as error:
+                    score = Score(None, f"the metric failed with {self._describe(error)}")
+                if score is not None:
+                    scores[metric.name] = score
+        return scores
+
+    def _unrun_scores(self, turn: Case, number: int, cut_short: bool | None = None) -> dict[str, Score]:
+        """For a turn that crashed, was cut short by an incident, or never came."""
+        metrics = [metric for metric in self._bench.metrics if metric.applies_to(turn)]
+        outcomes = self.attempt.outcomes
+        if not (bool(self.player.incidents) if cut_short is None else cut_short):
+            spent = outcomes[number] if number < len(outcomes) else Outcome(NOTHING, NOTHING, Trace())
+            return {m.name: (is_budget(m.name) and m.score(turn, spent)) or _CRASHED for m in metrics}
+        outcomes[-1].error = None  # a miss is not a crash, whatever the target made of it
+        before = self._before_incident(outcomes[-1].trace) if number == len(outcomes) - 1 else None
+        return {metric.name: self._settled_score(metric, turn, before) for metric in metrics}
+
+    def _before_incident(self, trace: Trace) -> Outcome | None:
+        root = _cut(trace.root, self.player.broken_steps)
+        if root is None or not root.rounds:
+            return None
+        return Outcome(self._bench.reader.read_decided(Trace(root)), NOTHING, Trace(root))
+
+    def _settled_score(self, metric: Metric, turn: Case, before: Outcome | None) -> Score:
+        if (
+            before
+            and metric.already_wrong
+            and metric.already_wrong(turn, before, self._bench.target.topology)
+        ):
+            return Score(0.0, "it had gone wrong before the miss")
+        return INTERRUPTED
+
+
+def _cut(step: Step, broken: Collection[Step | None]) -> Step | None:
+    """The step as it stood at its first incident, or None if it had none."""
+    if step in broken:
+        return Step(step.node)
+    for at, steps in enumerate(step.rounds):
+        cuts = [_cut(inner, broken) for inner in steps]
+        if any(cuts):
+            last = [cut or inner for cut, inner in zip(cuts, steps, strict=True)]
+            return Step(step.node, rounds=[*step.rounds[:at], last])
+    return None

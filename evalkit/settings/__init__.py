@@ -1,0 +1,1 @@
+"""What `evalkit.toml`, or `[tool.evalkit]` in `pyproject.toml`, may say."""

@@ -1,0 +1,7 @@
+"""The judge's settings."""
+
+from evalkit.settings.base import Table, Text
+
+
+class JudgeSettings(Table):
+    model: Text

@@ -1,0 +1,7 @@
+"""What `evalkit stress` holds a target to."""
+
+from evalkit.settings.base import Table
+
+
+class StressSettings(Table):
+    pass

@@ -1,0 +1,103 @@
+"""One suite's settings, and the places that its files are in."""
+
+import re
+import shlex
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, Field, ValidationError
+
+from evalkit.errors import EvalkitError, bad_input
+from evalkit.files import shown
+from evalkit.settings.base import Amount, Table, Text
+from evalkit.settings.gate import GateSettings
+from evalkit.settings.judge import JudgeSettings
+from evalkit.settings.stress import StressSettings
+
+
+def _pattern(text: str) -> str:
+    try:
+        if re.compile(text).fullmatch(""):
+            raise ValueError(f'"{text}" matches empty text. Make it match only what varies.')
+    except (re.error, OverflowError, RecursionError) as error:
+        raise ValueError(f'"{text}" is not a regular expression ({error}). Mend the pattern.') from None
+    return text
+
+
+class Price(Table):
+    """In dollars for a million tokens."""
+
+    input: Amount
+    output: Amount = 0.0
+
+
+class SuiteSettings(Table):
+    goldset: Text | None = None
+    columns: dict[str, Text] | None = None
+    encoding: Text | None = None
+    target: Text | None = None
+    inputs: Text = "input"
+    outputs: dict[str, Text] = Field(default_factory=dict)
+    stop_after: Text | None = None
+    metrics: Annotated[list[Text], Field(min_length=1)] | None = None
+    timeout: Annotated[float, Field(gt=0, le=86_400)] = 30.0
+    jobs: Annotated[int, Field(ge=1, le=1024)] | None = None
+    repeat: Annotated[int, Field(ge=1, le=1000)] = 1
+    normalise: list[Annotated[str, AfterValidator(_pattern)]] = Field(default_factory=list)
+    allow_hosts: list[Text] = Field(default_factory=list)
+    proxy_port: Annotated[int, Field(ge=1, le=65_535)] | None = None
+    judge: JudgeSettings | None = None
+    stress: StressSettings = Field(default_factory=StressSettings)
+    gate: GateSettings = Field(default_factory=GateSettings)
+
+
+@dataclass(frozen=True)
+class Suite:
+    name: str
+    root: Path
+    goldset: Path
+    settings: SuiteSettings
+    prices: dict[str, Price]
+    place: str  # where its settings stand, for errors
+    configured: bool = True
+    narrowed: bool = False  # by --metric
+    target_object: Any = None  # given from Python, in place of a name
+
+    @property
+    def cassettes(self) -> Path:
+        return self.root / "cassettes" / self.name
+
+    @property
+    def baseline(self) -> Path:
+        return baselines_folder(self.root) / f"{self.name}.jsonl"
+
+    def overridden(self, **options: Any) -> Self:
+        """With the options given on the command line. None leaves a setting as it is."""
+        given = {name: value for name, value in options.items() if value is not None}
+        target = None if isinstance(given.get("target", ""), str) else given.pop("target")
+        try:
+            checked = SuiteSettings.model_validate(given, strict=False) if given else None
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise bad_input(first["loc"][0], first["msg"].lower(), "Correct the option.") from None
+        settings = self.settings.model_copy(update={name: getattr(checked, name) for name in given})
+        narrowed = self.configured and "metrics" in given
+        return replace(self, settings=settings, narrowed=narrowed, target_object=target)
+
+    def argument(self) -> str:
+        """What to type after `evalkit record` to name this suite."""
+        words = [shown(self.goldset)]
+        if not self.configured:
+            words += ["--target", self.settings.target] if self.settings.target else []
+            words += [word for name in self.settings.metrics or () for word in ("--metric", name)]
+        if self.settings.repeat > 1:
+            words += ["--repeat", str(self.settings.repeat)]
+        return shlex.join(words)
+
+    def error(self, cause: str, next_step: str) -> EvalkitError:
+        return bad_input(self.place, cause, next_step)
+
+
+def baselines_folder(root: Path) -> Path:
+    return root / "reports" / "baselines"

@@ -1,0 +1,66 @@
+"""Finds out what kind of target a suite names, and checks the settings against it."""
+
+import sys
+from typing import Any
+
+from evalkit.errors import suggest
+from evalkit.importing import import_named
+from evalkit.replay.session import Session
+from evalkit.settings.suite import Suite
+from evalkit.targets.base import Target
+from evalkit.targets.function import FunctionTarget, LoggedRows
+from evalkit.targets.outputs import KEYS, NEXT
+
+
+def load_target(suite: Suite, session: Session) -> Target:
+    spec, found = suite.settings.target, suite.target_object
+    if found is None and spec is not None:
+        if spec.lower().startswith(("http://", "https://")):
+            from evalkit.targets.http import HttpTarget
+
+            _check_settings(suite, None)
+            return HttpTarget(spec, suite, session)
+        found = import_named(spec, "target", suite)
+    target = LoggedRows() if found is None and spec is None else _adapt(found, suite)
+    _check_settings(suite, target)
+    return target
+
+
+def _adapt(found: Any, suite: Suite) -> Target:
+    if _is_a(found, "evalkit.graph", "CompiledGraph"):
+        from evalkit.targets.graph import GraphTarget
+
+        return GraphTarget(found, suite.settings)
+    if _is_a(found, "langgraph.pregel", "Pregel"):
+        from evalkit.targets.langgraph import LangGraphTarget
+
+        return LangGraphTarget(found, suite.settings)
+    if callable(found) and not isinstance(found, type):
+        return FunctionTarget(found)
+    what = "a class" if isinstance(found, type) else f"a {type(found).__name__}"
+    hint = (
+        "Name the result of its compile()."
+        if hasattr(found, "compile")
+        else "Name a function or a compiled graph."
+    )
+    raise suite.error(f"the target is {what}, which cannot be run", hint)
+
+
+def _is_a(found: Any, module: str, name: str) -> bool:
+    """Without importing the module: if nobody has, this is not one of its objects."""
+    return module in sys.modules and isinstance(found, getattr(sys.modules[module], name))
+
+
+def _check_settings(suite: Suite, target: Target | None) -> None:
+    settings = suite.settings
+    for key in settings.outputs.keys() - set(KEYS):
+        raise suite.error(f'outputs has the unknown key "{key}"', suggest(key, KEYS))
+    if settings.proxy_port is not None and target is not None:
+        raise suite.error("proxy_port is set, but the target is not a URL", "Take the setting out.")
+    topology = target and target.topology
+    if settings.stop_after is not None and topology is None:
+        raise suite.error("stop_after is set, but the target is not a graph", "Take the setting out.")
+    edges = [source.removeprefix(NEXT) for source in settings.outputs.values() if source.startswith(NEXT)]
+    for node in filter(None, [settings.stop_after, *edges]):
+        if topology and node not in topology.paths():
+            raise suite.error(f'the graph has no node "{node}"', suggest(node, topology.paths()))

@@ -1,0 +1,68 @@
+"""One event loop for all async targets, since clients built at import time bind to the first they meet."""
+
+import asyncio
+import threading
+from collections.abc import Awaitable
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
+from typing import Any
+
+_POLL = 0.1
+_MOST_THREADS = 1024
+
+_lock = threading.Lock()
+_loop: asyncio.AbstractEventLoop | None = None
+
+
+def wait_for(awaitable: Awaitable[Any]) -> Any:
+    """Run it with the caller's context variables, and return or raise as it does."""
+    result: Future[Any] = Future()
+
+    async def run() -> None:
+        try:
+            result.set_result(await awaitable)
+        except asyncio.CancelledError:
+            result.set_exception(CancelledError())
+        except BaseException as error:
+            result.set_exception(error)
+
+    task = asyncio.run_coroutine_threadsafe(run(), _shared_loop())
+    try:
+        # In short waits, so that the runner can interrupt this thread when the case times out.
+        while not wait([result], _POLL).done:
+            pass
+    finally:
+        task.cancel()
+    return result.result()
+
+
+def abandon_if_blocked() -> bool:
+    """After a timeout: leave a loop that a blocking call holds up, so that later cases get a new one."""
+    global _loop
+    with _lock:
+        if _loop is None:
+            return False
+        responded = threading.Event()
+        _loop.call_soon_threadsafe(responded.set)
+        if responded.wait(5 * _POLL):
+            return False
+        _loop = None
+        return True
+
+
+def _shared_loop() -> asyncio.AbstractEventLoop:
+    global _loop
+    with _lock:
+        if _loop is None:
+            _loop = asyncio.new_event_loop()
+            # The default has a few threads only, which would cap --jobs while recording.
+            _loop.set_default_executor(ThreadPoolExecutor(_MOST_THREADS))
+            threading.Thread(target=_run_for_ever, args=(_loop,), name="evalkit-loop", daemon=True).start()
+        return _loop
+
+
+def _run_for_ever(loop: asyncio.AbstractEventLoop) -> None:
+    while not loop.is_closed():
+        try:
+            loop.run_forever()
+        except (SystemExit, KeyboardInterrupt):  # raised in one case's task, whose awaiter gets it too
+            continue

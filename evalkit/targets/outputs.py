@@ -1,0 +1,113 @@
+"""Finds, in what a target returned and in its trace, the values that labels are compared with."""
+
+import dataclasses
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+from evalkit.plain import plain
+from evalkit.trace import Step, ToolCall, Trace
+
+KEYS = ("route", "routes", "subtasks", "docs", "path", "tools", "state", "answer", "context")
+NEXT = "next:"
+_ABSENT = object()
+
+
+def as_state(returned: Any) -> Mapping[str, Any]:
+    if isinstance(returned, str):
+        return {"route": returned, "answer": returned}
+    if isinstance(returned, Mapping):
+        return returned
+    if hasattr(returned, "model_dump"):
+        return dict(returned)
+    if dataclasses.is_dataclass(returned):
+        return {field.name: getattr(returned, field.name) for field in dataclasses.fields(returned)}
+    found = "None" if returned is None else f"a {type(returned).__name__}"
+    raise TypeError(f'the target returned {found}, not text or a mapping such as {{"route": ...}}')
+
+
+class OutputReader:
+    def __init__(self, outputs: Mapping[str, str], wanted: Collection[str], is_graph: bool) -> None:
+        """`outputs` is the setting of that name. Only the `wanted` keys are read."""
+        self._outputs = outputs
+        self._wanted = [key for key in KEYS if key in wanted]
+        self._is_graph = is_graph
+
+    def read(self, state: Mapping[str, Any], trace: Trace) -> dict[str, Any]:
+        """A key that the target does not output is left out."""
+        output = {}
+        for key in self._wanted:
+            value = self._find(key, state, trace)
+            if value is not _ABSENT and value is not None:
+                output[key] = plain(value)
+        return output
+
+    def read_decided(self, trace: Trace) -> dict[str, Any]:
+        """Of a trace that was cut short: the routes already taken, and the path and tools so far."""
+        deciders = [step for steps in trace.root.rounds for step in steps if step.chose]
+        decided = {key: value for step in deciders for key, value in step.writes.items()}
+        return {key: value for key, value in self.read(decided, trace).items() if key != "state"}
+
+    def _find(self, key: str, state: Mapping[str, Any], trace: Trace) -> Any:
+        source = self._outputs.get(key)
+        if source is not None:
+            return _edge_taken(source, trace, key) if source.startswith(NEXT) else _follow(source, state)
+        traced = key in ("path", "tools", "state")
+        if key in state and not (traced and self._is_graph):
+            return state[key]
+        if key == "state":
+            return state
+        if key == "path" and (self._is_graph or trace.root.rounds):
+            return trace.path
+        if key == "tools" and (self._is_graph or trace.tools or any(c.kind == "chat" for c in trace.calls)):
+            rounds = [
+                [{"name": c.name, "arguments": c.arguments} for c in each] for each in _tool_rounds(trace)
+            ]
+            return [calls if len(calls) > 1 else calls[0] for calls in rounds]
+        return _ABSENT
+
+
+def _edge_taken(source: str, trace: Trace, key: str) -> Any:
+    """Where the node's edge led on its first visit."""
+    node = source.removeprefix(NEXT)
+    chosen = next((step.next for step in trace.steps if step.node == node), None)
+    if chosen is None:
+        return _ABSENT
+    return chosen[0] if key == "route" and len(chosen) == 1 else chosen
+
+
+def _follow(path: str, state: Mapping[str, Any]) -> Any:
+    if path in state:
+        return state[path]
+    value: Any = state
+    for part in path.split("."):
+        if isinstance(value, Mapping):
+            value = value.get(part, _ABSENT)
+        elif isinstance(value, Sequence) and part.removeprefix("-").isdecimal():
+            value = value[int(part)] if -len(value) <= int(part) < len(value) else _ABSENT
+        else:
+            value = getattr(value, part, _ABSENT)
+        if value is _ABSENT:
+            break
+    return value
+
+
+def _tool_rounds(trace: Trace) -> list[list[ToolCall]]:
+    """The tools that ran, else those that the model asked for. The calls within one list have no order."""
+    asked = [list(call.tool_calls) for call in trace.calls if call.tool_calls]
+    if not trace.tools:
+        return asked
+    # A node may run one reply's calls side by side, so the reply says which of them belong together.
+    together = [sorted(call.name for call in calls) for calls in asked if len(calls) > 1]
+    return _rounds_in(trace.root, together)
+
+
+def _rounds_in(step: Step, together: list[list[str]]) -> list[list[ToolCall]]:
+    one_batch = sorted(call.name for call in step.tools) in together
+    rounds = [list(step.tools)] if one_batch else [[call] for call in step.tools]
+    for steps in step.rounds:
+        branches = [found for inner in steps if (found := _rounds_in(inner, together))]
+        if len(branches) > 1:
+            rounds.append([call for branch in branches for calls in branch for call in calls])
+        elif branches:
+            rounds += branches[0]
+    return rounds

@@ -1,0 +1,18 @@
+import pytest
+
+from tests.fake_model import FakeModel
+from tests.project import Project
+
+
+@pytest.fixture
+def project(tmp_path):
+    """An empty folder in which to build a user's project and run commands."""
+    return Project(tmp_path / "project")
+
+
+@pytest.fixture
+def model(project):
+    """An OpenAI-compatible server on loopback, which the project's commands are pointed at."""
+    with FakeModel() as server:
+        project.env |= {"OPENAI_BASE_URL": server.url, "OPENAI_API_KEY": server.key}
+        yield server

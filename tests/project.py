@@ -1,0 +1,96 @@
+"""Builds a small project on disk, and runs commands in it as a user would."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from textwrap import dedent
+
+REPOSITORY = Path(__file__).parent.parent
+_NOT_INHERITED = ("CI", "GITHUB_", "OPENAI_", "ANTHROPIC_", "PYTEST_", "CHAT_", "EMBEDDING_")
+
+
+@dataclass
+class Finished:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def text(self):
+        return self.out + self.err
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+    @property
+    def suite(self):
+        return self.json["suites"][0]
+
+
+class Project:
+    def __init__(self, root):
+        self.root = root
+        root.mkdir(parents=True, exist_ok=True)
+        self.env = {name: value for name, value in os.environ.items() if not name.startswith(_NOT_INHERITED)}
+
+    def write(self, name, text):
+        path = self.root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(dedent(text), encoding="utf-8")
+        # Python would take an edit within the same second, of the same length, for the cached version.
+        shutil.rmtree(path.parent / "__pycache__", ignore_errors=True)
+        return path
+
+    def read(self, name):
+        return (self.root / name).read_text(encoding="utf-8")
+
+    def edit(self, name, old, new):
+        text = self.read(name)
+        assert old in text
+        self.write(name, text.replace(old, new))
+
+    def goldset(self, name, rows):
+        return self.write(f"goldsets/{name}.jsonl", "".join(json.dumps(row) + "\n" for row in rows))
+
+    def copy_shipped(self):
+        """Make this a copy of the repository's own graphs and suites."""
+        for folder in ("graphs", "goldsets", "cassettes", "reports/baselines"):
+            shutil.copytree(
+                REPOSITORY / folder, self.root / folder, ignore=shutil.ignore_patterns("__pycache__")
+            )
+        shutil.copy(REPOSITORY / "evalkit.toml", self.root)
+        return self
+
+    def files(self):
+        paths = (path for path in self.root.rglob("*") if path.is_file() and "__pycache__" not in path.parts)
+        return {path.relative_to(self.root).as_posix(): path.read_bytes() for path in paths}
+
+    def start(self, *arguments, **env):
+        return subprocess.Popen(
+            [sys.executable, *map(str, arguments)],
+            cwd=self.root,
+            env=self.env | env,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            encoding="utf-8",
+        )
+
+    def python(self, *arguments, **env):
+        with self.start(*arguments, **env) as process:
+            try:
+                out, err = process.communicate(timeout=300)
+            finally:
+                process.kill()
+        return Finished(process.returncode, out, err)
+
+    def run(self, *arguments, code=None, **env):
+        """Run `evalkit`, which may never print a traceback. With `code`, check the exit code too."""
+        finished = self.python("-m", "evalkit", *arguments, **env)
+        assert "Traceback (most recent call last)" not in finished.text, finished.text
+        assert code in (None, finished.code), finished.text
+        return finished
