@@ -130,7 +130,8 @@ class _Change:
         return erfc(excess / error / sqrt(2)) / 2 if error else 1.0
 
     def comparison(self, p_value: float, max_drop: float, detect: float, cases: int) -> Comparison:
-        upper = first_true(self._rules_out, self.mean, 1.0)
+        unseen = 1 - ALPHA ** (1 / self.size)  # the share of cases that a sample this small may miss
+        upper = first_true(self._rules_out, self.mean + unseen * (1 - self.mean), 1.0)
         detectable = first_true(lambda drop: self._finds(drop, max_drop), min(max_drop, 1.0), 1.0)
         to_pass = max(detect, max_drop)
         size = min(self._size_to_tell(to_pass, +1), self._size_to_tell(max_drop, -1))
@@ -144,8 +145,10 @@ class _Change:
         return drop - self.mean - 0.5 / self.size >= _Z_ALPHA * self._error(drop)
 
     def _finds(self, drop: float, max_drop: float) -> bool:
+        # The drop comes as whole cases failing, on top of what the change seen leaves unexplained.
+        noise = max(0.0, self.variance_at(self.mean) - abs(self.mean) * (1 - abs(self.mean)))
         excess = drop - max_drop
-        error = sqrt(self._error(drop) ** 2 + excess**2 / self.size)
+        error = sqrt((noise + drop * (1 - drop) + excess**2) / self.size)
         return excess - 0.5 / self.size >= (_Z_ALPHA + _Z_POWER) * error
 
     def _size_to_tell(self, limit: float, side: int) -> float:
