@@ -41,14 +41,15 @@ class Branch:
     targets: Mapping[Any, str]
 
     def resolve(self, choice: Any, source: str) -> list[Task]:
-        choices = choice if isinstance(choice, list | tuple) else [choice]
-        return [self._resolve_one(one, source) for one in choices]
+        if isinstance(choice, (list, tuple)):
+            return [self._resolve_one(one, source) for one in choice]
+        return [self._resolve_one(choice, source)]
 
     def _resolve_one(self, choice: Any, source: str) -> Task:
         if isinstance(choice, Send):
-            known = [target for target in self.targets.values() if target != END]
-            if choice.node in known:
+            if choice.node != END and choice.node in self.targets.values():
                 return choice
+            known = [target for target in self.targets.values() if target != END]
             choice = choice.node
         else:
             try:

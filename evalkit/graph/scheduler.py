@@ -1,47 +1,26 @@
 """Running a graph in supersteps: every node that is due runs on the same state, then the updates merge."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from threading import Event
-from typing import Any
 
 from evalkit.errors import describe
 from evalkit.graph.drivers import Driver, Expired, unwrap
 from evalkit.graph.errors import GraphError, NodeTimeout
 from evalkit.graph.journal import Journal
-from evalkit.graph.pauses import Dialogue, Paused, Question, current_dialogue
-from evalkit.graph.plan import Node, Plan, Send, Task, node_of
+from evalkit.graph.pauses import Dialogue, Paused, current_dialogue
+from evalkit.graph.plan import Node, Plan, Task, node_of
 from evalkit.graph.retry import asked_delay
-from evalkit.graph.state import State, detached
+from evalkit.graph.state import State
 from evalkit.graph.step_limit import step_limit_error
+from evalkit.graph.visits import Outcome, Visit, traced_writes
 from evalkit.topology import END, START
 from evalkit.trace import Step, current_step
 
 
 class Abandoned(BaseException):
     """Stops a thread that nobody waits for any more, before it starts or stores another node."""
-
-
-@dataclass(slots=True)
-class Outcome:
-    """What a node did, or a superstep, or a whole graph."""
-
-    updates: list[State]
-    state: State = field(default_factory=dict)  # with the updates merged in
-    next: Sequence[Task] = ()
-    questions: Sequence[Question] = ()
-    stopped: bool = False
-
-
-@dataclass(slots=True)
-class Visit:
-    """One run of one node."""
-
-    name: str
-    input: Any
-    key: str  # its place in the journal
-    step: Step | None = None  # None when the journal already has its result
 
 
 @dataclass(slots=True)
@@ -57,12 +36,14 @@ class Scheduler:
     key: str = ""
 
     async def run(self, state: State, driver: Driver) -> Outcome:
-        due = _without_repeats(await self._route(Visit(START, state, self.key + START), state, driver))
+        start = Visit(START, self.prefix + START, state, self.key + START)
+        due = _without_repeats(await self._route(start, state, driver))
         updates: list[State] = []
-        rounds: list[list[str]] = []
+        rounds: list[list[Task]] = []
         while due:
+            self._check_wanted()
             ready, waiting = self._split(due) if len(due) > 1 else (due, [])
-            rounds.append([node_of(task) for task in ready])
+            rounds.append(ready)
             if len(rounds) > self.plan.step_limit:
                 raise step_limit_error(self.prefix, rounds)
             visits = self._begin_round(ready, state, len(rounds))
@@ -84,16 +65,17 @@ class Scheduler:
         return [task for task in due if task not in waiting], waiting
 
     def _begin_round(self, tasks: list[Task], state: State, number: int) -> list[Visit]:
-        visits, fresh = [], []
+        visits, fresh, names = [], [], []
         for index, task in enumerate(tasks):
-            name, given = (task.node, task.arg) if isinstance(task, Send) else (task, state)
-            visit = Visit(name, given, f"{self.key}{number}.{index}:{name}")
+            name, given = (task, state) if isinstance(task, str) else (task.node, task.arg)
+            visit = Visit(name, self.prefix + name, given, f"{self.key}{number}.{index}:{name}")
             visits.append(visit)
             if visit.key not in self.journal.updates and visit.key not in self.journal.questions:
                 fresh.append(visit)
+                names.append(name)
         if fresh:
-            for visit, step in zip(fresh, self.parent.begin_round([v.name for v in fresh]), strict=True):
-                visit.step = step
+            for index, step in enumerate(self.parent.begin_round(names)):
+                fresh[index].step = step
         return visits
 
     async def _visit_together(self, visits: list[Visit], state: State, driver: Driver) -> Outcome:
@@ -114,7 +96,7 @@ class Scheduler:
         for visit, outcome in zip(visits, outcomes, strict=True):
             for key in (key for update in outcome.updates for key in update):
                 if key not in self.plan.schema.reducers and writers.setdefault(key, visit) is not visit:
-                    names = f'"{self.prefix}{writers[key].name}" and "{self.prefix}{visit.name}"'
+                    names = f'"{writers[key].path}" and "{visit.path}"'
                     hint = "Give the key a reducer, as in Annotated[list, operator.add]."
                     raise GraphError(f'Nodes {names} both wrote "{key}" in one step. {hint}')
 
@@ -123,25 +105,26 @@ class Scheduler:
         if step is None:
             return await self._recall(visit, state, driver)
         self._check_wanted()
-        path, node = self.prefix + visit.name, self.plan.nodes[visit.name]
+        node, exits = self.plan.nodes[visit.name], self.plan.exits[visit.name]
         token = current_step.set(step)
         try:
-            outcome = await self._persist(node, visit, driver)
-            step.writes = _as_one(outcome.updates)
+            attempt = self._attempt if node.retry is None and node.timeout is None else self._persist
+            outcome = await attempt(node, visit, driver)
+            step.writes = traced_writes(outcome.updates)
             outcome.state = self.plan.schema.merge(state, outcome.updates)
             if outcome.questions or outcome.stopped:
                 return outcome
             if self.journal.is_stored:
-                await self._store(driver, self.journal.note_updates, visit.key, path, outcome.updates)
+                await self._store(driver, self.journal.note_updates, visit.key, visit.path, outcome.updates)
             outcome.next = await self._route(visit, outcome.state, driver)
-            step.next = [node_of(task) for task in outcome.next]
-            step.chose = bool(self.plan.exits[visit.name].branches)
-            outcome.stopped = path == self.stop_after
+            step.next = list(map(node_of, outcome.next))
+            step.chose = bool(exits.branches)
+            outcome.stopped = visit.path == self.stop_after
             return outcome
         except BaseException as error:
             step.error = describe(error)
             if not step.rounds:
-                error.add_note(f'Raised in node "{path}".')
+                error.add_note(f'Raised in node "{visit.path}".')
             raise
         finally:
             current_step.reset(token)
@@ -176,7 +159,7 @@ class Scheduler:
         try:
             return await driver.within(node.timeout, partial(limited._attempt, node, visit))
         except Expired:
-            cause = f'Node "{self.prefix}{visit.name}" took longer than its timeout of {node.timeout:g} s'
+            cause = f'Node "{visit.path}" took longer than its timeout of {node.timeout:g} s'
             raise NodeTimeout(f"{cause}. Speed it up, or raise the timeout in add_node().") from None
         finally:
             over.set()
@@ -194,20 +177,20 @@ class Scheduler:
                 raise
         finally:
             current_dialogue.reset(token)
-        path = self.prefix + visit.name
         if dialogue.unanswered:
-            return Outcome([], questions=[self.journal.ask(visit.key, path, dialogue.unanswered[0])])
-        return Outcome([] if update is None else [self.plan.schema.check(update, f'Node "{path}"')])
+            return Outcome([], questions=[self.journal.ask(visit.key, visit.path, dialogue.unanswered[0])])
+        return Outcome([] if update is None else [self.plan.schema.check(update, f'Node "{visit.path}"')])
 
     async def _run_subgraph(self, plan: Plan, visit: Visit, driver: Driver) -> Outcome:
         assert visit.step is not None
-        path = self.prefix + visit.name
         if not isinstance(visit.input, dict):
-            raise GraphError(f'Subgraph "{path}" was sent {type(visit.input).__name__}. Send it a dict.')
-        inner = replace(self, plan=plan, parent=visit.step, prefix=f"{path}/", key=f"{visit.key}/")
+            raise GraphError(
+                f'Subgraph "{visit.path}" was sent {type(visit.input).__name__}. Send it a dict.'
+            )
+        inner = replace(self, plan=plan, parent=visit.step, prefix=f"{visit.path}/", key=f"{visit.key}/")
         outcome = await inner.run(plan.enter(visit.input), driver)
         changes = plan.hand_back(self.plan.schema, outcome.state, outcome.updates)
-        outcome.updates = [self.plan.schema.check(change, f'Subgraph "{path}"') for change in changes]
+        outcome.updates = [self.plan.schema.check(change, f'Subgraph "{visit.path}"') for change in changes]
         return outcome
 
     async def _route(self, visit: Visit, state: State, driver: Driver) -> Sequence[Task]:
@@ -216,12 +199,11 @@ class Scheduler:
             return exits.edges
         if visit.key in self.journal.routes:
             return self.journal.routes[visit.key]
-        path = self.prefix + visit.name
         tasks: list[Task] = list(exits.edges)
         for branch in exits.branches:
-            tasks += branch.resolve(await driver.call(branch.router, state.copy()), path)
+            tasks += branch.resolve(await driver.call(branch.router, state.copy()), visit.path)
         if self.journal.is_stored:
-            await self._store(driver, self.journal.note_route, visit.key, path, tasks)
+            await self._store(driver, self.journal.note_route, visit.key, visit.path, tasks)
         return tasks
 
     async def _store(self, driver: Driver, note: Callable[..., None], *fields: object) -> None:
@@ -249,15 +231,3 @@ def _without_repeats(tasks: Sequence[Task]) -> list[Task]:
             seen.add(task)
         kept.append(task)
     return kept
-
-
-def _as_one(updates: list[State]) -> Mapping[str, Any]:
-    """The writes for the trace. A key that a subgraph handed back in several pieces lists them."""
-    if len(updates) == 1:
-        writes: State = detached(updates[0])
-        return writes
-    pieces: dict[str, list[Any]] = {}
-    for update in updates:
-        for key, value in update.items():
-            pieces.setdefault(key, []).append(detached(value))
-    return {key: values[0] if len(values) == 1 else values for key, values in pieces.items()}

@@ -14,7 +14,7 @@ Reducer = Callable[[Any, Any], Any]
 
 # These change neither argument, and it makes no difference how a series of writes is grouped.
 PURE_REDUCERS = (operator.add, operator.or_, operator.concat, max, min)
-_CONTAINERS = (dict, list, set)
+_CONTAINERS = frozenset({dict, list, set})
 _STARTS_EMPTY = (list, dict, set, tuple, str, int, float)
 
 
@@ -29,7 +29,7 @@ class Schema:
         return {**{key: empty() for key, empty in self.empties.items()}, **values}
 
     def check(self, update: object, writer: str) -> State:
-        if not isinstance(update, Mapping):
+        if type(update) is not dict and not isinstance(update, Mapping):
             raise GraphError(f"{writer} gave {type(update).__name__}. Give a dict of state keys.")
         if self.keys is not None and not self.keys.issuperset(update):
             key = next(key for key in update if key not in self.keys)

@@ -1,13 +1,14 @@
 """Explaining a run that did not end."""
 
 from evalkit.graph.errors import StepLimitError
+from evalkit.graph.plan import Task, node_of
 
 _ROUNDS_SHOWN = 12
 
 
-def step_limit_error(prefix: str, rounds: list[list[str]]) -> StepLimitError:
+def step_limit_error(prefix: str, rounds: list[list[Task]]) -> StepLimitError:
     """`rounds` holds the nodes of each superstep, and last those that were due next."""
-    *path, due = [" + ".join(prefix + node for node in dict.fromkeys(nodes)) for nodes in rounds]
+    *path, due = [" + ".join(dict.fromkeys(prefix + node_of(task) for task in tasks)) for tasks in rounds]
     lines = [f'The graph reached its limit of {len(path)} steps, with "{due}" still to run.']
     if cycle := _last_cycle([*path, due]):
         lines.append(f"It is going round: {_shortened(cycle)}")

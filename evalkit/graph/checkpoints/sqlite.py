@@ -15,6 +15,8 @@ from evalkit.graph.errors import CheckpointError
 _BUSY_SECONDS = 30
 _SCHEMA = """
 PRAGMA journal_mode = WAL;
+PRAGMA synchronous = FULL;
+PRAGMA wal_autocheckpoint = 128; -- a log that is reused syncs faster than one that grows
 CREATE TABLE IF NOT EXISTS evalkit_holders (thread TEXT PRIMARY KEY, token TEXT NOT NULL) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS evalkit_records (
     thread TEXT, position INTEGER, record TEXT NOT NULL, PRIMARY KEY (thread, position)
@@ -23,7 +25,8 @@ CREATE TABLE IF NOT EXISTS evalkit_records (
 _ERASE = "DELETE FROM evalkit_records WHERE thread = ?"
 _APPEND = """
 INSERT INTO evalkit_records
-VALUES (:thread, (SELECT coalesce(max(position), 0) + 1 FROM evalkit_records WHERE thread = :thread), :record)
+SELECT :thread, (SELECT coalesce(max(position), 0) + 1 FROM evalkit_records WHERE thread = :thread), :record
+FROM evalkit_holders WHERE thread = :thread AND token = :token
 """
 
 
@@ -41,6 +44,7 @@ class SQLiteCheckpoints(Checkpoints):
         self._path = Path(path).resolve()
         self._lock = Lock()
         self._connection: sqlite3.Connection | None = None
+        self._durable = True
         self._life_signs: dict[str, sqlite3.Connection] = {}
 
     def claim(self, thread: str, token: str) -> bool:
@@ -71,12 +75,12 @@ class SQLiteCheckpoints(Checkpoints):
             return [record for (record,) in database.execute(query, (thread,))]
 
     def write(self, thread: str, token: str, record: str, *, replace: bool, durable: bool) -> None:
-        with self._transaction(durable=durable) as database:
-            if _holder(database, thread) != token:
-                raise self.taken_over(thread)
+        row = {"thread": thread, "token": token, "record": record}
+        with (self._transaction if replace else self._database)(durable=durable) as database:
             if replace:
                 database.execute(_ERASE, (thread,))
-            database.execute(_APPEND, {"thread": thread, "record": record})
+            if not database.execute(_APPEND, row).rowcount:
+                raise self.taken_over(thread)
 
     def erase(self, thread: str) -> None:
         with self._transaction(durable=True) as database:
@@ -89,10 +93,14 @@ class SQLiteCheckpoints(Checkpoints):
                 self._connection = None
 
     @contextmanager
-    def _database(self) -> Iterator[sqlite3.Connection]:
+    def _database(self, *, durable: bool = True) -> Iterator[sqlite3.Connection]:
         try:
             with self._lock:
-                self._connection = self._connection or _connect(self._path)
+                if self._connection is None:
+                    self._connection, self._durable = _connect(self._path), True
+                if durable != self._durable:
+                    self._connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+                    self._durable = durable
                 yield self._connection
         except (sqlite3.Error, OSError) as error:
             cause = f"cannot be used for checkpoints ({error})"
@@ -100,8 +108,7 @@ class SQLiteCheckpoints(Checkpoints):
 
     @contextmanager
     def _transaction(self, *, durable: bool) -> Iterator[sqlite3.Connection]:
-        with self._database() as database, database:
-            database.execute("PRAGMA synchronous = FULL" if durable else "PRAGMA synchronous = NORMAL")
+        with self._database(durable=durable) as database, database:
             database.execute("BEGIN IMMEDIATE")
             yield database
 
