@@ -129,7 +129,7 @@ def main(runs=10_000):
                 n,
                 gate_rates(n, 0.0, runs)[0],
                 *family_rates(n, runs),
-                gate_rates(n, 0.02, runs, max_drop=0.02)[0],
+                gate_rates(n, 0.02, 4 * runs, max_drop=0.02)[0],
                 *rival_rates(n, 0.0, runs),
             ]
             for n in SIZES
@@ -148,9 +148,9 @@ def main(runs=10_000):
     show(
         "Graded scores",
         ["Cases", "False failures", "Finds a drop of 0.05", "Bound holds that drop"],
-        [[n, graded_rates(n, 0.0, 1000)[0], *graded_rates(n, 0.05, 200)] for n in SIZES],
+        [[n, graded_rates(n, 0.0, 1000)[0], *graded_rates(n, 0.05, 200)] for n in (50, 500)],
     )
-    show("Macro F1", ["Cases", "False failures", "Bound holds"], [[120, *macro_f1_rates(120, 100)]])
+    show("Macro F1", ["Cases", "False failures", "Bound holds"], [[120, *macro_f1_rates(120, 200)]])
     show(
         "Coverage of a mean's interval",
         ["Cases", "Even scores", "High scores, 5% zeros", "Log-normal tokens"],

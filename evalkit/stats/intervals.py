@@ -59,7 +59,7 @@ def first_true(test: Callable[[float], bool], low: float, high: float) -> float:
     """Where, from low to high, a test turns true for good. It is `high` if the test never does."""
     if test(low):
         return low
-    for _ in range(40):
+    for _ in range(30):
         middle = (low + high) / 2
         low, high = (low, middle) if test(middle) else (middle, high)
     return high

@@ -1,7 +1,8 @@
 """Macro F1 over the expected labels, where a case may hold several turns or trials."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import islice
 from math import fsum
 
 from evalkit.stats.intervals import Interval, wilson
@@ -9,6 +10,8 @@ from evalkit.stats.resampling import Array, percentiles, resampled_counts
 
 Pair = tuple[str, str | None]  # the expected label, and the one given if any
 LabelledCase = Sequence[Pair]
+
+_PAIRS_AT_ONCE = 100_000
 
 
 def macro_f1(cases: Sequence[LabelledCase]) -> float:
@@ -31,7 +34,7 @@ def macro_f1_interval(cases: Sequence[LabelledCase]) -> Interval:
         return 0.0, 1.0
     table = F1Table([case for case, _ in groups])
     counts = [count for _, count in groups]
-    low, high = percentiles([table.score(weights) for weights in resampled_counts(counts)])
+    low, high = percentiles(table.scores(resampled_counts(counts)))
     least, most = wilson(macro_f1(cases), effective_size(cases))
     return min(low, least), max(high, most)
 
@@ -59,15 +62,22 @@ class F1Table:
         self._kind, self._expected, self._given = np.array(rows, dtype=np.intp).reshape(-1, 3).T.copy()
         self._right = np.where(self._expected == self._given, self._expected, self._other)
 
-    def score(self, counts: Array) -> float:
-        """The macro F1 of so many cases of each kind."""
+    def scores(self, mixes: Iterable[Array]) -> list[float]:
+        """The macro F1 of each mix, which says how many cases there are of each kind."""
+        mixes, found = iter(mixes), []
+        while batch := list(islice(mixes, 1 + _PAIRS_AT_ONCE // len(self._kind))):
+            found += self._score_batch(batch)
+        return found
+
+    def _score_batch(self, mixes: list[Array]) -> list[float]:
         import numpy as np
 
-        weights = counts[self._kind].astype(float)
+        weights = np.array(mixes, dtype=float)[:, self._kind].ravel()
+        width = self._other + 1
+        starts = width * np.arange(len(mixes))[:, None]
         expected, given, right = (
-            np.bincount(column, weights, self._other + 1)[:-1]
+            np.bincount((starts + column).ravel(), weights, width * len(mixes)).reshape(-1, width)[:, :-1]
             for column in (self._expected, self._given, self._right)
         )
-        present = expected > 0
-        scores = 2 * right[present] / (expected + given)[present]
-        return float(scores.sum()) / max(1, len(scores))
+        total = (2 * right / np.maximum(1, expected + given)).sum(axis=1)
+        return list((total / np.maximum(1, (expected > 0).sum(axis=1))).tolist())

@@ -1,7 +1,7 @@
 """Did the same cases get worse? Paired, one-sided tests at 5%, for metrics where higher is better."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from math import ceil, erfc, inf, sqrt
 from typing import NamedTuple
@@ -79,25 +79,28 @@ def compare_macro_f1(
     moved = np.array([old != new for old, new in kinds])
     table = F1Table([old for old, _ in kinds] + [new for _, new in kinds])
 
-    def drop(kept: Array, swapped: Array) -> float:
-        return table.score(np.concatenate([kept, swapped])) - table.score(np.concatenate([swapped, kept]))
+    def drops(mixes: Iterable[Array]) -> Array:
+        """A mix has two rows: how many cases of each kind stay as they are, and how many are swapped."""
+        scores = table.scores(side.ravel() for mix in mixes for side in (mix, mix[::-1]))
+        return np.subtract(scores[::2], scores[1::2])
 
-    none = np.zeros_like(counts)
+    def unswapped(sample: Array) -> Array:
+        return np.array([sample, 0 * sample])
 
-    def drops_if_swapped(rows: Array) -> Array:
-        swapped, drops = none.copy(), []
-        for row in rows:
-            swapped[moved] = row
-            drops.append(drop(counts - swapped, swapped))
-        return np.array(drops)
+    def swap(row: Array) -> Array:
+        swapped = 0 * counts
+        swapped[moved] = row
+        return np.array([counts - swapped, swapped])
 
-    seen = drop(counts, none)
-    _, variance = moments([drop(sample, none) for sample in resampled_counts(counts.tolist(), most=500)])
+    seen = float(drops([unswapped(counts)])[0])
+    variance = float(drops(map(unswapped, resampled_counts(counts.tolist(), most=500))).var())
     change = _graded_change(size, seen, variance * size, gain=1.0)
     if max_drop:
         p_value = change.p_value(max_drop)
+    elif moved.any():
+        p_value = swap_test(counts[moved].tolist(), lambda rows: drops(map(swap, rows)), seen, 20_000)
     else:
-        p_value = swap_test(counts[moved].tolist(), drops_if_swapped, seen, 20_000) if moved.any() else 1.0
+        p_value = 1.0
     return change.comparison(p_value, max_drop, detect, len(before_cases))
 
 

@@ -40,7 +40,10 @@ def sign_flip_test(drops: Sequence[float]) -> float:
         return bound
     counts = [sizes[size] for size in sorted(sizes)]
     weights = np.array(sorted(sizes)) / unit
-    return min(bound, swap_test(counts, lambda swapped: (counts - 2 * swapped) @ weights, total, 100_000))
+    whole = weights @ counts
+    return min(
+        bound, swap_test(counts, lambda rows: whole - 2 * (rows * weights).sum(axis=1), total, 100_000)
+    )
 
 
 def swap_test(counts: Sequence[int], statistic: Callable[[Array], Array], seen: float, most: int) -> float:
@@ -56,11 +59,14 @@ def swap_test(counts: Sequence[int], statistic: Callable[[Array], Array], seen: 
         rows = np.array(list(product(*(range(count + 1) for count in counts))))
         ways = sum(prod(map(comb, counts, row)) for row in rows[statistic(rows) >= seen].tolist())
         return ways / (1 << sum(counts))
-    random = seeded()
+    random, sizes = seeded(), np.array(counts)
+    several = sizes > 1
     batch = max(1, min(1000, _DRAWS_AT_ONCE // len(counts)))
     most = max(_FEWEST_PERMUTATIONS, min(most, _DRAWS // len(counts)))
     hits = tried = 1  # the order that was seen is one of them
     while tried <= most and hits < _ENOUGH_HITS:
-        hits += int((statistic(random.binomial(counts, 0.5, (batch, len(counts)))) >= seen).sum())
+        rows = random.integers(0, 2, (batch, len(counts)))  # far quicker than binomials of one toss
+        rows[:, several] = random.binomial(sizes[several], 0.5, (batch, several.sum()))
+        hits += int((statistic(rows) >= seen).sum())
         tried += batch
     return hits / tried
