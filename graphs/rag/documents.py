@@ -29,6 +29,6 @@ def load_documents(path: Path = KNOWLEDGE_BASE) -> list[Document]:
 
 
 def best(scores: Iterable[tuple[str, float]], limit: int) -> list[Hit]:
-    """Scores are rounded and ties go by id, or a last digit could reorder the next prompt on another machine."""
+    """Rounds, and breaks ties by id, or a last digit could change the next prompt on another machine."""
     hits = (Hit(id, round(score, 6)) for id, score in scores)
     return sorted(hits, key=lambda hit: (-hit.score, hit.id))[:limit]

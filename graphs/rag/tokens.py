@@ -4,12 +4,13 @@ import re
 import unicodedata
 from functools import lru_cache
 
-HAN = "\u3400-\u4dbf\u4e00-\u9fff"
+from graphs.language import HAN
+
 _RUN = re.compile(rf"([{HAN}]+)|([^\W_{HAN}]+)")
 _STOP_WORDS = frozenset(
     """a about am an and are as at be been but by can could did do does for from had has have how i if in into
-    is it its me my no not of on or our s should so such t than that the their then there these they this to us
-    was we were what when where which who why will with would you your""".split()  # noqa: SIM905
+    is it its me my no not of on or our s should so such t than that the their then there these they this to
+    us was we were what when where which who why will with would you your""".split()  # noqa: SIM905
 )
 
 
