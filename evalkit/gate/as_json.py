@@ -31,6 +31,7 @@ def suite_json(suite: "SuiteVerdict") -> dict[str, Any]:
         "confusion": {label: dict(taken) for label, taken in confusion(run).items()},
         "wrong_turns": suite.wrong_turns,
         "repeats": {name: repeats._asdict() for name, repeats in suite.repeats.items()},
+        "judges": {name: standing._asdict() for name, standing in suite.judges.items()},
         "models": sorted({model for _, model in run.calls if model}),
         "usage": {node: _usage(run, node) for node in sorted(run.usage)},
         "notes": suite.notes,

@@ -64,6 +64,15 @@ class Repeats(NamedTuple):
     unstable: list[str]
 
 
+class JudgeStanding(NamedTuple):
+    """How far a judge's scores can be believed. A figure is its value and the ends of its 95% interval."""
+
+    status: Literal["uncalibrated", "no better than chance", "calibrated"]
+    kappa: tuple[float, float, float] | None = None
+    corrected: tuple[float, float, float] | None = None  # the pass rate, corrected for the judge's errors
+    rows: int = 0  # in its calibration
+
+
 @dataclass
 class SuiteVerdict:
     run: Run
@@ -76,6 +85,7 @@ class SuiteVerdict:
     case_faults: dict[str, list[str]] = field(default_factory=dict)  # what a case shows alone
     wrong_turns: dict[str, int | None] = field(default_factory=dict)  # a conversation's first, from 1
     repeats: dict[str, Repeats] = field(default_factory=dict)
+    judges: dict[str, JudgeStanding] = field(default_factory=dict)  # by metric
     has_baseline: bool = False
     inconclusive_fails: bool = False
 

@@ -25,6 +25,7 @@ class ChatModel(ABC):
         *,
         tools: Sequence[Mapping[str, Any]] = (),
         schema: Mapping[str, Any] | type | None = None,
+        extra_headers: Mapping[str, str] | None = None,
         **sampling: Any,
     ) -> Reply:
         """Ask the model, or raise ModelError.
@@ -40,7 +41,7 @@ class ChatModel(ABC):
         if schema is not None:
             body["response_format"] = _response_format(schema)
         request = Request("POST", "/chat/completions", {"body": plain(body)})
-        return self._answer(request)
+        return self._answer(request, extra_headers)
 
     async def acomplete(self, messages: Messages, **options: Any) -> Reply:
         """`complete` for async code."""
@@ -49,7 +50,7 @@ class ChatModel(ABC):
         return await asyncio.to_thread(self.complete, messages, **options)
 
     @abstractmethod
-    def _answer(self, request: Request) -> Reply: ...
+    def _answer(self, request: Request, headers: Mapping[str, str] | None) -> Reply: ...
 
 
 def _listed(messages: Messages) -> Sequence[Mapping[str, Any]]:

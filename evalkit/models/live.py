@@ -1,9 +1,9 @@
 """Clients for any OpenAI-compatible endpoint. Under the harness they go through the case's cassette."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from evalkit.errors import ModelError, describe
@@ -40,17 +40,15 @@ class _Endpoint:
         self._retries = retries
         self._stored_url = Request.from_http("POST", self._base_url)
 
-    def _exchange(self, request: Request) -> Response:
+    def _exchange(self, request: Request, headers: Mapping[str, str] | None = None) -> Response:
         request = replace(request, base_url=self._stored_url.base_url + self._stored_url.path.rstrip("/"))
-        player = find_player()
+        send, player = partial(self._send, headers=headers), find_player()
         if player is None:
-            response, latency = send_patiently(request, self._send, self._retries, ModelError)
+            response, latency = send_patiently(request, send, self._retries, ModelError)
             trace_unplayed(request, read_reply(response), latency)
             return response
         player.shelf.secrets.learn(self._api_key)
-        return send_patiently(
-            request, lambda asked: player.play(asked, self._send), self._retries, ModelError
-        )[0]
+        return send_patiently(request, lambda asked: player.play(asked, send), self._retries, ModelError)[0]
 
     @cached_property
     def _client(self) -> "OpenAI":
@@ -58,7 +56,7 @@ class _Endpoint:
 
         return OpenAI(base_url=self._base_url, api_key=self._api_key, timeout=self._timeout, max_retries=0)
 
-    def _send(self, request: Request) -> Response:
+    def _send(self, request: Request, headers: Mapping[str, str] | None) -> Response:
         import openai
 
         resource = self._client.embeddings if request.kind == "embedding" else self._client.chat.completions
@@ -66,7 +64,9 @@ class _Endpoint:
         required = {name: request.body[name] for name in names}
         try:
             with unplayed():
-                answer = resource.with_raw_response.create(**required, extra_body=request.body).http_response
+                answer = resource.with_raw_response.create(
+                    **required, extra_body=request.body, extra_headers=headers
+                ).http_response
         except openai.APIStatusError as error:
             answer = error.response
         except openai.APIConnectionError as error:
@@ -75,8 +75,8 @@ class _Endpoint:
 
 
 class OpenAIChatModel(_Endpoint, ChatModel):
-    def _answer(self, request: Request) -> Reply:
-        return reply_from(self._exchange(request), self.name)
+    def _answer(self, request: Request, headers: Mapping[str, str] | None) -> Reply:
+        return reply_from(self._exchange(request, headers), self.name)
 
 
 class OpenAIEmbeddings(_Endpoint):

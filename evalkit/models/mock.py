@@ -1,7 +1,7 @@
 """A model for tests: it replays a cassette, or gives scripted replies."""
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -40,7 +40,7 @@ class MockChatModel(ChatModel):
         asked = (recording.request.model for recording in recordings if recording.request.kind == "chat")
         self.name = name or next(asked, None) or "mock"
 
-    def _answer(self, request: Request) -> Reply:
+    def _answer(self, request: Request, headers: Mapping[str, str] | None) -> Reply:
         self.requests.append(request.body)
         try:
             if self._player is None:

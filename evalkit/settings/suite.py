@@ -47,6 +47,7 @@ class SuiteSettings(Table):
     normalise: list[Annotated[str, AfterValidator(_pattern)]] = Field(default_factory=list)
     allow_hosts: list[Text] = Field(default_factory=list)
     proxy_port: Annotated[int, Field(ge=1, le=65_535)] | None = None
+    upstream: Text | None = None
     judge: JudgeSettings | None = None
     stress: StressSettings = Field(default_factory=StressSettings)
     gate: GateSettings = Field(default_factory=GateSettings)
