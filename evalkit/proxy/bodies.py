@@ -1,0 +1,69 @@
+"""Reads HTTP bodies, within limits."""
+
+import re
+import time
+from email.message import Message
+from http.client import HTTPResponse, IncompleteRead
+from io import BufferedIOBase
+
+MAX_BODY_BYTES = 64_000_000
+_LONGEST_LINE = 1024
+_CHUNK_SIZE = re.compile(rb"([0-9a-fA-F]+)[ \t]*(?:;.*)?\r?\n")
+
+
+class BadBody(Exception):
+    """The text completes "the body ..."."""
+
+    def __init__(self, text: str, status: int = 400) -> None:
+        super().__init__(text)
+        self.status = status
+
+
+def read_request(stream: BufferedIOBase, headers: Message) -> bytes:
+    if "chunked" in headers.get("transfer-encoding", "").lower():
+        return _read_chunks(stream)
+    length = headers.get("content-length", "0").strip()
+    if not re.fullmatch(r"[0-9]{1,20}", length):
+        raise BadBody("has a Content-Length that is not a number")
+    return _read_exactly(stream, int(length), 0)
+
+
+def read_response(response: HTTPResponse, seconds: float) -> bytes:
+    """`seconds` is for the whole body, so that a stream without an end does not hang the run."""
+    deadline = time.monotonic() + seconds
+    content = bytearray()
+    while part := response.read1():
+        content += part
+        check_size(len(content))
+        if time.monotonic() > deadline:
+            raise BadBody(f"had not ended after {seconds:g} seconds")
+    if response.length:
+        raise IncompleteRead(bytes(content), response.length)
+    return bytes(content)
+
+
+def check_size(size: int) -> None:
+    if size > MAX_BODY_BYTES:
+        raise BadBody(f"is over the limit of {MAX_BODY_BYTES:,} bytes", 413)
+
+
+def _read_chunks(stream: BufferedIOBase) -> bytes:
+    content = bytearray()
+    while found := _CHUNK_SIZE.fullmatch(stream.readline(_LONGEST_LINE)):
+        size = int(found[1], 16)
+        if not size:
+            while stream.readline(_LONGEST_LINE).strip():  # trailers
+                pass
+            return bytes(content)
+        content += _read_exactly(stream, size, len(content))
+        if stream.readline(_LONGEST_LINE).strip():
+            break
+    raise BadBody("has a broken chunk")
+
+
+def _read_exactly(stream: BufferedIOBase, size: int, already: int) -> bytes:
+    check_size(already + size)
+    content = stream.read(size)
+    if len(content) < size:
+        raise BadBody("was cut short")
+    return content
