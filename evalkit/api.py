@@ -5,10 +5,11 @@ from functools import partial
 from os import PathLike, fspath
 from typing import Any
 
+from evalkit.accepting import accept_suite, drop_gone_suites
 from evalkit.errors import EvalkitError
 from evalkit.gate.verdict import SuiteVerdict, Verdict
 from evalkit.replay.player import Mode
-from evalkit.scoring import Options, accept_suite, drop_gone_suites, for_each, gone_suites, score_suite
+from evalkit.scoring import Options, for_each, score_suite
 from evalkit.settings.project import Project, load_project
 from evalkit.settings.suite import Suite
 
@@ -57,7 +58,7 @@ def accept(
 
 
 def note_gone_suites(project: Project, verdict: Verdict) -> None:
-    verdict.problems += gone_suites(project)
+    verdict.problems += project.gone_suites()
 
 
 def run_job(

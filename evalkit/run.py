@@ -92,6 +92,32 @@ class Usage:
     cost: float | None = 0.0
     next: Counter[str] = field(default_factory=Counter)  # how often each edge was taken
 
+    def add(self, other: "Usage") -> None:
+        for name in self.__slots__:
+            own, added = getattr(self, name), getattr(other, name)
+            setattr(self, name, None if own is None or added is None else own + added)
+
+
+@dataclass
+class Evidence:
+    """What the metrics and labels ask about, and what the target showed."""
+
+    reads: dict[str, tuple[str, ...]] = field(default_factory=dict)  # output keys, by metric
+    forbidden: set[str] = field(default_factory=set)
+    outputs: set[str] = field(default_factory=set)
+    tools: set[str] = field(default_factory=set)  # known, called or offered to a model
+
+    def update(self, other: "Evidence") -> None:
+        for name, found in vars(other).items():
+            getattr(self, name).update(found)
+
+
+class Shard(NamedTuple):
+    number: int  # from 1
+    total: int
+    identity: str  # a digest of the gold set and the commit
+    options: str  # a digest of the settings that it ran with
+
 
 NO_NODE = "(no node)"
 JUDGE = "(judge)"
@@ -110,6 +136,8 @@ class Run:
         default_factory=list
     )  # why it cannot be trusted, besides its cases' incidents
     warnings: list[str] = field(default_factory=list)
+    evidence: Evidence = field(default_factory=Evidence)
+    shard: Shard | None = None
     narrowed: bool = False  # some of the suite's metrics were left out
     partial: bool = False  # some of the suite's cases were left out
 

@@ -1,23 +1,19 @@
-"""The three jobs on one suite: score it, record it, accept it."""
+"""Scoring and recording one suite: run it, then gate it."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from evalkit.baseline import read_baseline, write_baseline
+from evalkit.baseline import read_baseline
 from evalkit.errors import EvalkitError
-from evalkit.files import shown
 from evalkit.gate.deciding import decide
-from evalkit.gate.pairing import count, some
 from evalkit.gate.verdict import Reason, SuiteVerdict, Verdict, unrunnable
 from evalkit.replay.player import Mode
 from evalkit.run import Run
 from evalkit.runner.bench import Bench, open_bench
 from evalkit.runner.recording import record_cases
 from evalkit.runner.running import Watcher, run_cases
-from evalkit.runner.steadying import steady
-from evalkit.settings.project import Project
 from evalkit.settings.suite import Suite
 
 Progress = Callable[[Bench], AbstractContextManager[Watcher | None]]
@@ -34,6 +30,8 @@ class Options:
     detailed: bool = False
     progress: Progress = no_progress
     need_baseline: bool | None = None  # by default, only where CI is set
+    baseline_ref: str | None = None
+    allow_baseline_change: bool = False
 
 
 def for_each(suites: Sequence[Suite], job: Callable[[Suite], SuiteVerdict]) -> Verdict:
@@ -45,14 +43,6 @@ def for_each(suites: Sequence[Suite], job: Callable[[Suite], SuiteVerdict]) -> V
         except EvalkitError as error:
             verdict.suites.append(unrunnable(suite.name, str(error)))
     return verdict
-
-
-def gone_suites(project: Project) -> list[str]:
-    return [
-        f'{shown(path)}: the suite "{path.stem}" has this baseline but is gone. '
-        "If that is meant, delete the file or run `evalkit accept`."
-        for path in project.orphaned_baselines()
-    ]
 
 
 def stored_baseline(suite: Suite) -> Run | None:
@@ -68,9 +58,33 @@ def run_suite(suite: Suite, options: Options) -> Run:
         return record_cases(bench, watch) if recording else run_cases(bench, watch=watch)
 
 
-def score_suite(suite: Suite, options: Options) -> SuiteVerdict:
-    baseline = stored_baseline(suite)
-    return judge_run(run_suite(suite, options), baseline, suite, options.need_baseline)
+def score_suite(
+    suite: Suite, options: Options, run: Callable[[Suite, Options], Run] = run_suite
+) -> SuiteVerdict:
+    """The baseline is read first, so that a damaged one stops the command before any call is made."""
+    notes: list[str] = []
+    if options.baseline_ref is None:
+        baseline = stored_baseline(suite)
+    else:
+        from evalkit.gate.reference import Reference
+
+        reference = Reference(options.baseline_ref, suite.root)
+        suite, baseline, notes = reference.choose(
+            suite, stored_baseline(suite), options.allow_baseline_change
+        )
+    verdict = judge_run(run(suite, options), baseline, suite, options.need_baseline)
+    verdict.notes += notes
+    if options.baseline_ref and not options.allow_baseline_change:
+        verdict.reasons = [_past_accepting(reason, options.baseline_ref) for reason in verdict.reasons]
+    return verdict
+
+
+def _past_accepting(reason: Reason, ref: str) -> Reason:
+    if "`evalkit accept" not in reason.text:
+        return reason
+    return reason._replace(
+        text=f"{reason.text}, then pass --allow-baseline-change, as this baseline is {ref}'s"
+    )
 
 
 def judge_run(
@@ -78,48 +92,12 @@ def judge_run(
 ) -> SuiteVerdict:
     if need_baseline is None:
         need_baseline = os.environ.get("CI", "").lower() not in ("", "0", "false")
-    return decide(run, baseline, suite.settings.gate, need_baseline=need_baseline)
+    verdict = decide(run, baseline, suite.settings.gate, need_baseline=need_baseline)
+    # JUDGES
+    return verdict
 
 
 def is_recorded(suite: SuiteVerdict) -> bool:
     """Whether `record` did its job, whatever the scores."""
     run = suite.run
     return bool(run.cases) and not run.problems and not any(result.incidents for result in run.cases)
-
-
-def accept_suite(suite: Suite, options: Options, *, allow_errors: bool = False) -> SuiteVerdict:
-    """The verdict is `pass` if the baseline was written, and says what it changed."""
-    if suite.narrowed:
-        raise suite.error("a run that --metric narrows cannot be accepted", "Leave the option out.")
-    previous = stored_baseline(suite)
-    with open_bench(suite, options.mode) as bench:
-        with options.progress(bench) as watch:
-            run = run_cases(bench, watch=watch)
-        if refusals := _refusals(run, suite, allow_errors):
-            return replace(
-                decide(run, previous, suite.settings.gate), reasons=refusals, notes=["Nothing was accepted."]
-            )
-        steady(run, bench)
-    write_baseline(run, suite.baseline)
-    verdict = decide(run, previous, suite.settings.gate)
-    for figure in verdict.figures:
-        figure.verdict = "pass"
-    lasting = decide(run, run, suite.settings.gate).reasons
-    notes = [*run.warnings, f"Accepted {count(len(run.cases))} as {shown(suite.baseline)}. Commit it."]
-    notes += [f"`evalkit score` will still fail: {reason.text}" for reason in lasting]
-    return replace(verdict, reasons=[], notes=notes, new_cases=[])
-
-
-def _refusals(run: Run, suite: Suite, allow_errors: bool) -> list[Reason]:
-    refusals = [each for each in decide(run, run, suite.settings.gate).reasons if each.verdict == "invalid"]
-    if not allow_errors and (crashed := [result.id for result in run.cases if result.error]):
-        text = f"{count(len(crashed))} crashed ({some(crashed)}). Mend that, or accept it with --allow-errors"
-        refusals.append(Reason("invalid", text))
-    return refusals
-
-
-def drop_gone_suites(project: Project, verdict: Verdict) -> None:
-    """Accepting every suite also accepts that a suite is gone."""
-    for path in project.orphaned_baselines() if verdict else ():
-        path.unlink()
-        verdict.suites[-1].notes.append(f"Deleted {shown(path)}, since its suite is gone.")

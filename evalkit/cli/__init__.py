@@ -22,6 +22,7 @@ COMMANDS = (
     "compare",
     "coverage",
     "calibrate",
+    "pairwise",
     "stress",
     "report",
     "import",

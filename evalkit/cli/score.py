@@ -1,27 +1,64 @@
+import re
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import click
 
-from evalkit.api import note_gone_suites, run_job
 from evalkit.cli import options
-from evalkit.cli.output import print_verdict
+from evalkit.cli.gating import FILE, Reports, gate_suites, gating_options
 from evalkit.cli.progress import progress_bar
 from evalkit.replay.player import Mode
 from evalkit.scoring import Options, score_suite
+
+
+def _parse_shard(
+    context: click.Context, parameter: click.Parameter, text: str | None
+) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    match = re.fullmatch(r"([0-9]{1,4})/([0-9]{1,4})", text)
+    if match is None or not 1 <= int(match[1]) <= int(match[2]):
+        raise click.BadParameter("write it as I/N, with I from 1 to N, as in 2/4.")
+    return int(match[1]), int(match[2])
 
 
 @click.command("score", epilog="Example: evalkit score goldsets/routing.jsonl")
 @options.goldsets
 @options.overrides
 @options.live
-@options.as_json
-def command(goldsets: tuple[str, ...], live: bool, as_json: bool, **overrides: Any) -> int:
+@gating_options
+@click.option("--html", type=FILE, help="Write the run as one web page, with every trace.")
+@click.option("--save", type=FILE, help="Save the run, for `compare` and `merge`.")
+@click.option("--save-outputs", type=FILE, help="Save each case's input and output, for `pairwise`.")
+@click.option(
+    "--shard", metavar="I/N", callback=_parse_shard, help="Run one part of each suite, for `merge`."
+)
+def command(
+    goldsets: tuple[str, ...],
+    live: bool,
+    baseline_ref: str | None,
+    allow_baseline_change: bool,
+    shard: tuple[int, int] | None,
+    **given: Any,
+) -> int:
     """Replay, score, and compare with the baseline.
 
     A GOLDSET is a file or a suite's name. With none, every suite is scored.
     """
-    job = partial(score_suite, options=Options(Mode.LIVE if live else Mode.REPLAY, progress=progress_bar))
-    verdict = run_job(job, goldsets, note_gone_suites, **overrides)
-    print_verdict(verdict, as_json)
-    return verdict.exit_code
+    reports = Reports(**{name: given.pop(name) for name in Reports.__annotations__})
+    how = Options(
+        Mode.LIVE if live else Mode.REPLAY,
+        detailed=bool(reports.html or reports.save_outputs),
+        progress=progress_bar,
+        baseline_ref=baseline_ref,
+        allow_baseline_change=allow_baseline_change,
+    )
+    if shard is None:
+        return reports.deliver(gate_suites(score_suite, goldsets, how, **given))
+    from evalkit.sharding import score_shard
+
+    reports.save = reports.save or Path(".evalkit", "shards", f"{shard[0]}-of-{shard[1]}.jsonl")
+    return reports.deliver(
+        gate_suites(partial(score_shard, number=shard[0], total=shard[1]), goldsets, how, **given)
+    )

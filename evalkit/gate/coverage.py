@@ -3,7 +3,10 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from evalkit.run import Run, Usage
+from evalkit.gate.figures import number
+from evalkit.gate.pairing import some
+from evalkit.gate.verdict import Reason
+from evalkit.run import TOLERANCE, Run, Usage
 from evalkit.topology import START, Topology
 
 
@@ -38,6 +41,17 @@ def coverage_of(run: Run) -> Coverage | None:
     return Coverage(
         nodes, edges, sorted(prefix + node for prefix, graph in graphs for node in graph.open_ended)
     )
+
+
+def coverage_reasons(run: Run, minimum: float | None) -> Iterator[Reason]:
+    if minimum is None or run.partial or any(result.incidents for result in run.cases):
+        return
+    coverage = coverage_of(run)
+    if coverage is None:
+        yield Reason("invalid", "coverage has a minimum, but the target is not a graph. Take the minimum out")
+    elif coverage.share < minimum - TOLERANCE:
+        text = f"coverage is {number(coverage.share, minimum)}, under its min of {minimum:g}"
+        yield Reason("fail", f"{text}. No case reaches {some(coverage.unreached())}")
 
 
 def _graphs(graph: Topology, prefix: str) -> Iterator[tuple[str, Topology]]:

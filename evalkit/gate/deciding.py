@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from evalkit.gate.blame import causes
 from evalkit.gate.cases import judge_cases
-from evalkit.gate.coverage import coverage_of
-from evalkit.gate.figures import comparable, figure_for, loss, number
+from evalkit.gate.coverage import coverage_reasons
+from evalkit.gate.figures import comparable, figure_for, loss
 from evalkit.gate.limits import Check, allowed_loss, is_gated
 from evalkit.gate.pairing import Group, count, moved_yardsticks, pair, slices, some
 from evalkit.gate.verdict import Change, Reason, SuiteVerdict
@@ -28,7 +28,7 @@ def decide(
     if gate.max_worse is not None and len(worse) > gate.max_worse:
         text = f"{count(len(worse))} got worse, and max_worse is {gate.max_worse}: {some(worse)}"
         verdict.reasons.append(Reason("fail", text))
-    verdict.reasons += _coverage_reasons(run, gate)
+    verdict.reasons += coverage_reasons(run, gate.min_coverage)
     doubts = [*run.problems, *_empty(verdict, groups)]
     accept = f"`evalkit accept {run.goldset or run.suite}`"
     if baseline is not None:
@@ -138,14 +138,3 @@ def _empty(verdict: SuiteVerdict, groups: list[Group]) -> Iterator[str]:
 def _ahead_of_baseline(verdict: SuiteVerdict, everything: Group) -> list[str]:
     mended = [result.id for result, old in everything.shared() if old.error and not result.error]
     return sorted({*(change.case for change in verdict.gains), *mended, *verdict.new_cases})
-
-
-def _coverage_reasons(run: Run, gate: GateSettings) -> Iterator[Reason]:
-    if gate.min_coverage is None or run.partial or any(result.incidents for result in run.cases):
-        return
-    coverage = coverage_of(run)
-    if coverage is None:
-        yield Reason("invalid", "min_coverage is set, but the target is not a graph. Take the setting out")
-    elif coverage.share < gate.min_coverage - TOLERANCE:
-        text = f"coverage is {number(coverage.share)}, under its min of {gate.min_coverage:g}"
-        yield Reason("fail", f"{text}. No case reaches {some(coverage.unreached())}")

@@ -2,16 +2,15 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 from evalkit.run import CaseResult, Run
 from evalkit.settings.gate import GateSettings
 
-_MOST_NAMED = 5
 
-
-def some(names: Collection[str]) -> str:
+def some(names: Collection[str], most: int = 5) -> str:
     """The first few names, and how many more there are."""
-    shown = [name for name, _ in zip(names, range(_MOST_NAMED), strict=False)]
+    shown = list(islice(names, most))
     return ", ".join(shown) + (f" and {len(names) - len(shown)} more" if len(names) > len(shown) else "")
 
 

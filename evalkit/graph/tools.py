@@ -12,10 +12,14 @@ from evalkit.trace import ToolCall, current_step
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+# Lets a `forbidden` label be told from a misspelt one, even if no case ever calls that tool.
+tool_names: set[str] = set()
+
 
 def tool(function: F) -> F:
     """Enter each call of a plain or async function on the current step, if there is one."""
     name, parameters = function.__name__, signature(function)
+    tool_names.add(name)
 
     @wraps(function)
     def traced(*args: Any, **kwargs: Any) -> Any:

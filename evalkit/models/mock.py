@@ -1,7 +1,9 @@
 """A model for tests: it replays a cassette, or gives scripted replies."""
 
 from collections import deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -9,8 +11,10 @@ from typing import Any
 from evalkit.errors import CassetteMiss, bad_input
 from evalkit.files import shown
 from evalkit.models.chat import ChatModel, reply_from, trace_unplayed
+from evalkit.models.live import OpenAIChatModel
 from evalkit.replay.exchange import Request, Response
-from evalkit.replay.player import Player, find_player
+from evalkit.replay.live import Send
+from evalkit.replay.player import Mode, Player, find_player
 from evalkit.replay.replies import Reply
 from evalkit.replay.shelf import Shelf
 
@@ -34,6 +38,7 @@ class MockChatModel(ChatModel):
             raise TypeError("MockChatModel takes a cassette or replies, and not both.")
         self.requests: list[dict[str, Any]] = []
         self.misses: list[str] = []
+        self._send: Send = _never_send
         self._replies = deque(replies or ())
         self._player = None if cassette is None else _player_for(Path(cassette).absolute())
         recordings = self._player.cassette.recordings if self._player else []
@@ -45,7 +50,7 @@ class MockChatModel(ChatModel):
         try:
             if self._player is None:
                 return self._scripted(request)
-            return reply_from(self._player.play(request, _never_send), self.name)
+            return reply_from(self._player.play(request, self._send), self.name)
         except CassetteMiss as miss:
             self.misses.append(str(miss))
             if harness := find_player():
@@ -68,6 +73,19 @@ def _player_for(path: Path) -> Player:
         raise bad_input(shown(path), "there is no such cassette", "Name a case's file under cassettes/.")
     shelf = Shelf(path.parent)
     return Player(shelf, path.stem, cassette=shelf.open(path))
+
+
+@contextmanager
+def recording_model(path: Path, name: str | None) -> Iterator[MockChatModel]:
+    """For `pytest --evalkit-record`: a mock that records what it lacks, from OPENAI_BASE_URL."""
+    model = MockChatModel(replies=[], name=name or MockChatModel(path).name)
+    shelf = Shelf(path.parent)
+    model._player = Player(shelf, path.stem, Mode.RECORD, cassette=shelf.open(path, path.stem))
+    model._send = partial(OpenAIChatModel(model.name)._send, headers=None)
+    try:
+        yield model
+    finally:
+        model._player.close()
 
 
 def _never_send(request: Request) -> Response:

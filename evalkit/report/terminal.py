@@ -15,8 +15,12 @@ MOST_ROWS = 200  # --json has the rest
 _LARGEST_MATRIX = 10
 
 
+def ranked_suites(verdict: Verdict) -> list[SuiteVerdict]:
+    return sorted(verdict.suites, key=lambda suite: (suite.verdict != "fail", suite.verdict == "pass"))
+
+
 def render(verdict: Verdict) -> str:
-    ranked = sorted(verdict.suites, key=lambda suite: (suite.verdict != "fail", suite.verdict == "pass"))
+    ranked = ranked_suites(verdict)
     blocks = [*map(render_suite, ranked), *(printable(f"INVALID  {problem}") for problem in verdict.problems)]
     if len(blocks) > 1:
         words = Counter(suite.verdict for suite in ranked)

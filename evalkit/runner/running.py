@@ -3,14 +3,14 @@
 from collections.abc import Callable, Iterable
 
 from evalkit.case import Case
+from evalkit.metrics.soundness import check_soundness
 from evalkit.replay.player import Mode
-from evalkit.run import CaseResult, Run
+from evalkit.run import CaseResult, Evidence, Run
 from evalkit.runner.bench import Bench
-from evalkit.runner.checks import Evidence, check_run
 from evalkit.runner.pool import Pool
 from evalkit.runner.results import case_result
+from evalkit.runner.tally import add_evidence, add_usage
 from evalkit.runner.trial import Trial
-from evalkit.runner.usage import add_usage
 
 # A replay is bound by the processor, where more threads only add risk. Live calls mostly wait.
 _LIVE_JOBS = 4
@@ -35,13 +35,15 @@ def run_cases(
         [*bench.goldset.warnings],
     )
     prices = suite.prices if bench.detailed or any(name.startswith("cost") for name in run.metrics) else None
-    evidence = Evidence()
+    run.evidence = Evidence(
+        {each.name: each.reads for each in bench.metrics}, tools={*bench.target.tool_names}
+    )
 
     def on_done(case: Case, trials: list[Trial]) -> None:
         result = case_result(case, trials, bench)
         run.cases.append(result)
-        evidence.add(case, trials)
         for trial in trials:
+            add_evidence(run.evidence, trial)
             if trial.player.counts or result.steps:
                 run.calls.update(trial.player.counts)
                 add_usage(run.usage, trial.attempt, prices)
@@ -66,5 +68,5 @@ def run_cases(
     run.calls.update(session.startup.counts)
     run.problems += [f"outside any case, the target {incident.text}" for incident in session.incidents]
     run.problems += bench.target.problems()
-    check_run(run, evidence, bench)
+    check_soundness(run)
     return run

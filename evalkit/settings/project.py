@@ -50,6 +50,13 @@ class Project:
         names = set(self.settings.suites) or {path.stem for path in self._goldset_files()}
         return sorted(path for path in baselines_folder(self.root).glob("*.jsonl") if path.stem not in names)
 
+    def gone_suites(self) -> list[str]:
+        return [
+            f'{shown(path)}: the suite "{path.stem}" has this baseline but is gone. '
+            "If that is meant, delete the file or run `evalkit accept`."
+            for path in self.orphaned_baselines()
+        ]
+
     def _all_suites(self) -> list[Suite]:
         if self.settings.suites:
             return [self._suite(name) for name in self.settings.suites]

@@ -5,6 +5,7 @@ from typing import Any, cast
 
 from evalkit.case import Case
 from evalkit.graph import CompiledGraph, MemoryCheckpoints, Question, Result
+from evalkit.graph.tools import tool_names
 from evalkit.settings.suite import SuiteSettings
 from evalkit.targets.base import QUESTIONS, Conversation, Target, answers_for, starting_state
 
@@ -16,6 +17,7 @@ class GraphTarget(Target):
         self._graph = graph
         self._settings = settings
         self.topology = graph.topology
+        self.tool_names = frozenset(tool_names)
 
     def start(self, case: Case) -> Conversation:
         # A store of its own: each turn is reloaded from a checkpoint, and no conversation sees another.

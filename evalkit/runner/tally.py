@@ -1,14 +1,24 @@
-"""Adds up what each node did and spent."""
+"""Adds each trial to the run's totals: what its nodes did and spent, and what the target showed."""
 
 from collections.abc import Mapping
-from typing import TypeVar
 
 from evalkit.metrics.prices import cost_of, tokens_of
-from evalkit.run import JUDGE, NO_NODE, Attempt, Usage
+from evalkit.metrics.shapes import as_tools
+from evalkit.run import JUDGE, NO_NODE, Attempt, Evidence, Usage
+from evalkit.runner.trial import Trial
 from evalkit.settings.suite import Price
 from evalkit.trace import Call
 
-_Number = TypeVar("_Number", int, float)
+
+def add_evidence(evidence: Evidence, trial: Trial) -> None:
+    for turn in trial.turns:
+        evidence.forbidden.update(turn.expected.get("forbidden", ()))
+    for outcome in trial.attempt.outcomes:
+        evidence.outputs.update(outcome.output)
+        if "tools" in outcome.output:
+            requests = (call.request for call in outcome.trace.calls if isinstance(call.request, dict))
+            for tools in (outcome.output["tools"], *(request.get("tools") for request in requests)):
+                evidence.tools.update(tool.name for tool in as_tools(tools))
 
 
 def add_usage(usage: dict[str, Usage], attempt: Attempt, prices: Mapping[str, Price] | None) -> None:
@@ -30,14 +40,6 @@ def add_usage(usage: dict[str, Usage], attempt: Attempt, prices: Mapping[str, Pr
 def _add_call(usage: dict[str, Usage], node: str, call: Call, prices: Mapping[str, Price] | None) -> None:
     if call.kind == "http" or call.source not in ("replayed", "live"):
         return
-    total = usage.setdefault(node, Usage())
-    input_tokens, output_tokens = tokens_of(call) or (None, None)
-    total.calls += 1
-    total.input_tokens = _sum(total.input_tokens, input_tokens)
-    total.output_tokens = _sum(total.output_tokens, output_tokens)
-    total.latency = _sum(total.latency, call.latency)
-    total.cost = _sum(total.cost, None if prices is None else cost_of(call, prices))
-
-
-def _sum(total: _Number | None, amount: _Number | None) -> _Number | None:
-    return None if total is None or amount is None else total + amount
+    spent = Usage(calls=1, latency=call.latency, cost=None if prices is None else cost_of(call, prices))
+    spent.input_tokens, spent.output_tokens = tokens_of(call) or (None, None)
+    usage.setdefault(node, Usage()).add(spent)

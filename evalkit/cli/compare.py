@@ -1,0 +1,48 @@
+from pathlib import Path
+
+import click
+
+from evalkit.cli import options
+from evalkit.cli.gating import FILE
+from evalkit.cli.output import print_verdict
+from evalkit.gate.deciding import decide
+from evalkit.gate.verdict import Verdict
+from evalkit.run import Run
+from evalkit.saved import read_runs
+from evalkit.settings.gate import GateSettings
+from evalkit.settings.project import load_project
+
+
+@click.command("compare", epilog="Example: evalkit compare reports/baselines/routing.jsonl run.jsonl")
+@click.argument("before", metavar="A", type=FILE)
+@click.argument("after", metavar="B", type=FILE)
+@click.option("--mode", type=click.Choice(["strict", "statistical"]), help="In place of the suite's own.")
+@options.as_json
+def command(before: Path, after: Path, mode: str | None, as_json: bool) -> int:
+    """Set two saved runs or baselines side by side.
+
+    B is gated as if A were its baseline. `evalkit score --save FILE` saves a run.
+    """
+    suites = load_project().settings.suites
+    verdict = Verdict()
+    pairs, alone = _paired(read_runs(before), read_runs(after))
+    for old, new in pairs:
+        gate = next((suites[run.suite].gate for run in (new, old) if run.suite in suites), GateSettings())
+        gate = gate.model_copy(update={"mode": mode or gate.mode, "require_current": False})
+        # A baseline does not say what each node did, so coverage cannot be asked of it.
+        gate = gate.model_copy(update={"min_coverage": gate.min_coverage if new.topology else None})
+        verdict.suites.append(decide(new, old, gate))
+    verdict.problems += [
+        f'The suite "{name}" is in only one of the files. Save it in both.' for name in alone
+    ]
+    print_verdict(verdict, as_json)
+    return verdict.exit_code
+
+
+def _paired(before: list[Run], after: list[Run]) -> tuple[list[tuple[Run, Run]], list[str]]:
+    """The runs to compare, and the suites that have no partner. One suite may be picked out of many."""
+    if len(before) == len(after) == 1:
+        return [(before[0], after[0])], []
+    pairs = [(old, new) for old in before for new in after if old.suite == new.suite]
+    alone = {run.suite for run in before} ^ {run.suite for run in after}
+    return pairs, [] if pairs and 1 in (len(before), len(after)) else sorted(alone)

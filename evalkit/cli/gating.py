@@ -1,0 +1,130 @@
+"""What `score` and `merge` share: the options that choose a baseline, and the files written from a verdict."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+
+from evalkit.api import note_gone_suites, run_job
+from evalkit.cli import options
+from evalkit.cli.output import print_verdict
+from evalkit.errors import EvalkitError, bad_input
+from evalkit.files import write_whole
+from evalkit.gate.verdict import SuiteVerdict, Verdict
+from evalkit.scoring import Options
+from evalkit.settings.project import Project
+from evalkit.settings.suite import Suite
+
+FILE = click.Path(dir_okay=False, path_type=Path)
+
+gating_options = options.together(
+    click.option("--baseline-ref", metavar="REF", help="Take the baseline and the gate from this git ref."),
+    click.option(
+        "--allow-baseline-change",
+        is_flag=True,
+        help="With --baseline-ref: use this checkout's own, and list what it changed.",
+    ),
+    click.option("--junit", type=FILE, help="Write JUnit XML."),
+    click.option("--markdown", type=FILE, help="Write a summary fit for a pull request."),
+    options.as_json,
+)
+
+
+def gate_suites(
+    job: Callable[..., SuiteVerdict], names: Sequence[str], how: Options, **overrides: Any
+) -> Verdict:
+    def check_none_gone(project: Project, verdict: Verdict) -> None:
+        note_gone_suites(project, verdict)
+        if how.baseline_ref is not None:
+            _note_gone_since(how, project, verdict)
+
+    def run(suite: Suite) -> SuiteVerdict:
+        return job(suite, how)
+
+    return run_job(run, names, check_none_gone, **overrides)
+
+
+def _note_gone_since(how: Options, project: Project, verdict: Verdict) -> None:
+    from evalkit.gate.reference import Reference
+
+    try:
+        names = Reference(str(how.baseline_ref), project.root).suite_names()
+    except EvalkitError:
+        return  # every suite has reported it already
+    for name in sorted(names - {suite.name for suite in verdict.suites}):
+        text = f'The suite "{name}" is in {how.baseline_ref}, but gone here.'
+        if how.allow_baseline_change:
+            verdict.suites[-1].notes.append(text)
+        else:
+            verdict.problems.append(f"{text} If that is meant, pass --allow-baseline-change.")
+
+
+@dataclass
+class Reports:
+    as_json: bool
+    junit: Path | None = None
+    markdown: Path | None = None
+    html: Path | None = None
+    save: Path | None = None
+    save_outputs: Path | None = None
+
+    def deliver(self, verdict: Verdict) -> int:
+        """Write the files, print the verdict, and return the exit code. A file that cannot be written counts."""
+        summary = os.environ.get("GITHUB_STEP_SUMMARY")
+        writers = [
+            (self.save, _write_run),
+            (self.save_outputs, _write_outputs),
+            (self.html, _write_html),
+            (self.junit, _write_junit),
+            (self.markdown, _write_markdown),
+            (Path(summary) if summary else None, partial(_write_markdown, append=True)),
+        ]
+        for path, write in writers:
+            try:
+                if path is not None:
+                    write(verdict, path)
+            except EvalkitError as error:
+                verdict.problems.append(str(error))
+        print_verdict(verdict, self.as_json)
+        return verdict.exit_code
+
+
+def _write_run(verdict: Verdict, path: Path) -> None:
+    from evalkit.saved import write_runs
+
+    write_runs([suite.run for suite in verdict.suites], path)
+
+
+def _write_outputs(verdict: Verdict, path: Path) -> None:
+    from evalkit.report.outputs import output_rows
+
+    write_whole(path, output_rows(verdict))
+
+
+def _write_html(verdict: Verdict, path: Path) -> None:
+    from evalkit.report.html import render_run
+
+    write_whole(path, [render_run(verdict)])
+
+
+def _write_junit(verdict: Verdict, path: Path) -> None:
+    from evalkit.report.junit import render_junit
+
+    write_whole(path, [render_junit(verdict)])
+
+
+def _write_markdown(verdict: Verdict, path: Path, append: bool = False) -> None:
+    from evalkit.report.markdown import render_markdown
+
+    if not append:
+        write_whole(path, [render_markdown(verdict)])
+        return
+    try:
+        with path.open("a", encoding="utf-8") as file:
+            file.write(render_markdown(verdict))
+    except OSError as error:
+        raise bad_input(path, f"cannot be written ({error.strerror})", "Check GITHUB_STEP_SUMMARY.") from None

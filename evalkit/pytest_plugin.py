@@ -1,0 +1,36 @@
+"""pytest's way in. Every pytest run loads this, so it does nothing until it finds a project's settings."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import pytest
+
+from evalkit.root import find_root
+
+if TYPE_CHECKING:
+    from evalkit.models.mock import MockChatModel
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("evalkit")
+    group.addoption("--no-goldsets", action="store_true", help="Do not collect evalkit's gold sets.")
+    group.addoption(
+        "--evalkit-record", action="store_true", help="Let mock_model record what its cassette lacks."
+    )
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", "cassette(path=None, model=None): what the mock_model fixture replays")
+    root = find_root(config.invocation_params.dir) or find_root(config.rootpath)
+    if root is not None and not config.getoption("no_goldsets"):
+        from evalkit.testing.collection import GoldSets
+
+        config.pluginmanager.register(GoldSets(root), "evalkit-goldsets")
+
+
+@pytest.fixture
+def mock_model(request: pytest.FixtureRequest) -> "Iterator[MockChatModel]":
+    """A MockChatModel on this test's own cassette, or on the one that `@pytest.mark.cassette` names."""
+    from evalkit.testing.fixture import model_for
+
+    yield from model_for(request)

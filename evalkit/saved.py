@@ -1,0 +1,98 @@
+"""Saved runs: for each suite a line about the run, then a line per case as in a baseline."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from evalkit.baseline import parse_case, read_baseline, stored_case
+from evalkit.errors import bad_input
+from evalkit.files import check_format, parse_json, read_lines, shown, write_whole
+from evalkit.plain import to_json
+from evalkit.run import CaseResult, Evidence, Run, Shard, Usage
+from evalkit.topology import Topology
+from evalkit.trace import Incident
+
+FORMAT = 1
+_MEND = "Save the run again with `evalkit score --save`."
+
+
+@dataclass
+class _Header:
+    suite: str
+    cases: int  # so that a file which was cut short is noticed
+    metrics: list[str]
+    goldset: str
+    calls: list[tuple[str, str | None, int]]
+    usage: dict[str, Usage]
+    topology: Topology | None
+    problems: list[str]
+    warnings: list[str]
+    narrowed: bool
+    partial: bool
+    shard: Shard | None = None
+    evidence: Evidence = field(default_factory=Evidence)
+
+
+_COPIED = [name for name in _Header.__annotations__ if name not in ("cases", "calls")]
+_HEADER = TypeAdapter(_Header)
+_EXTRAS = TypeAdapter(tuple[str, tuple[Incident, ...]])
+
+
+def write_runs(runs: Sequence[Run], path: Path) -> None:
+    write_whole(path, (to_json(line) + "\n" for run in runs for line in _lines(run)), durable=False)
+
+
+def _lines(run: Run) -> Iterator[dict[str, Any]]:
+    calls = sorted(((source, model, count) for (source, model), count in run.calls.items()), key=str)
+    header = _Header(cases=len(run.cases), calls=calls, **{name: getattr(run, name) for name in _COPIED})
+    yield {"format": FORMAT, "run": _HEADER.dump_python(header, mode="json")}
+    for result in run.cases:
+        line = stored_case(result)
+        line["preview"] = result.preview
+        if result.error:
+            line["error"] = result.error
+        if result.incidents:
+            line["incidents"] = result.incidents
+        yield line
+
+
+def read_runs(path: Path) -> list[Run]:
+    """The runs in a saved file, or the one run that a baseline is."""
+    lines = read_lines(path, _MEND)
+    runs: list[tuple[Run, int]] = []
+    for number, line in lines:
+        stored = parse_json(line, path, _MEND, number)
+        check_format(stored, FORMAT, path, _MEND, number)
+        if not runs and "run" not in stored:
+            return [read_baseline(path, chain([(number, line)], lines))]
+        try:
+            if "run" in stored:
+                runs.append(_run(stored["run"]))
+            else:
+                runs[-1][0].cases.append(_case(stored, path, number))
+        except ValidationError as error:
+            cause = f"the saved run is damaged ({error.errors()[0]['msg'].lower()})"
+            raise bad_input(f"{shown(path)}:{number}", cause, _MEND) from None
+    if not runs or any(
+        len({result.id for result in run.cases}) != size or len(run.cases) != size for run, size in runs
+    ):
+        raise bad_input(shown(path), "the saved run is not whole", _MEND)
+    return [run for run, _ in runs]
+
+
+def _run(stored: Any) -> tuple[Run, int]:
+    header = _HEADER.validate_python(stored)
+    calls = Counter({(source, model): count for source, model, count in header.calls})
+    return Run(calls=calls, **{name: getattr(header, name) for name in _COPIED}), header.cases
+
+
+def _case(stored: dict[str, Any], path: Path, line: int) -> CaseResult:
+    preview, incidents = _EXTRAS.validate_python((stored.pop("preview", ""), stored.pop("incidents", ())))
+    result = parse_case(stored, path, line)
+    result.preview, result.incidents = preview, incidents
+    return result

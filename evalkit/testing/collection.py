@@ -1,0 +1,114 @@
+"""Makes pytest collect each configured gold set."""
+
+import shutil
+import tempfile
+from collections import Counter
+from collections.abc import Generator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from evalkit.errors import EvalkitError
+from evalkit.files import shown
+from evalkit.root import settings_files
+from evalkit.settings.project import load_project
+from evalkit.settings.suite import Suite
+from evalkit.testing.items import REPORT, SUITE, CaseItem, GoldSetFile, SettingsFile, SuiteItem, VerdictItem
+
+if TYPE_CHECKING:
+    from evalkit.testing.results import Scored
+
+_FOLDER = "evalkit_folder"
+
+
+class GoldSets:
+    def __init__(self, root: Path) -> None:
+        self._settings_file = settings_files(root)[0].resolve()
+        self._suites: dict[Path, list[Suite]] = {}
+        self._problems: list[str] = []
+        self._selected: dict[str, set[str] | None] = {}
+        self._scored: dict[str, Scored] = {}
+        self._headlines: dict[str, str | None] = {}
+        self._workers_folder: Path | None = None
+        try:
+            self._load(root)
+        except EvalkitError as error:
+            self._problems.append(str(error))
+
+    def _load(self, root: Path) -> None:
+        project = load_project(root)
+        self._problems += project.gone_suites()
+        for suite in project.suites() if project.settings.suites else ():
+            if suite.goldset.is_file():
+                self._suites.setdefault(suite.goldset.resolve(), []).append(suite)
+            else:
+                self._problems.append(
+                    f"{suite.place}: {shown(suite.goldset)} does not exist. Check the path."
+                )
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        if self._workers_folder is None:
+            self._workers_folder = folder = Path(tempfile.mkdtemp(prefix="evalkit-"))
+            node.config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
+        node.workerinput[_FOLDER] = str(self._workers_folder)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection(self, session: pytest.Session) -> None:
+        config = session.config
+        if folder := getattr(config, "workerinput", {}).get(_FOLDER):
+            self._workers_folder = Path(folder)
+        if config.args_source is not pytest.Config.ArgsSource.ARGS:
+            files = [*self._suites, *[self._settings_file] * bool(self._problems)]
+            config.args = [*config.args, *map(str, files)]
+
+    def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
+        path = file_path.resolve()
+        if path in self._suites:
+            return GoldSetFile.from_parent(
+                parent, path=file_path, suites=self._suites[path], scorer=self._score
+            )
+        if path == self._settings_file and self._problems:
+            return SettingsFile.from_parent(parent, path=file_path, problems=self._problems)
+        return None
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_collection_modifyitems(
+        self, config: pytest.Config, items: list[pytest.Item]
+    ) -> Generator[None]:
+        # A gold set may be reached twice: by its own path, and inside a folder that is collected.
+        ours = {item.nodeid: item for item in items if isinstance(item, SuiteItem)}
+        items[:] = [item for item in items if ours.get(item.nodeid, item) is item]
+        collected = Counter(item.suite.name for item in items if isinstance(item, CaseItem))
+        yield
+        cases: dict[str, set[str]] = {}
+        for item in items:
+            if isinstance(item, CaseItem):
+                cases.setdefault(item.suite.name, set()).add(item.case)
+        narrowed = {name for name in cases if len(cases[name]) < collected[name] and config.option.keyword}
+        dropped = [item for item in items if isinstance(item, VerdictItem) and item.suite.name in narrowed]
+        if dropped:
+            items[:] = [item for item in items if item not in dropped]
+            config.hook.pytest_deselected(items=dropped)
+        whole = {item.suite.name for item in items if isinstance(item, VerdictItem)}
+        self._selected = {name: ids for name, ids in cases.items() if name not in whole}
+
+    def _score(self, suite: Suite) -> "Scored":
+        from evalkit.testing.results import score_once
+
+        if suite.name not in self._scored:
+            self._scored[suite.name] = score_once(suite, self._selected.get(suite.name), self._workers_folder)
+        return self._scored[suite.name]
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        told: dict[str, Any] = dict(report.user_properties)
+        if SUITE in told:
+            self._headlines[told[SUITE]] = told.get(REPORT) or self._headlines.get(told[SUITE])
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        if self._headlines:
+            terminalreporter.section("evalkit")
+        for name, headline in sorted(self._headlines.items()):
+            narrowed = f"{name}: this run was narrowed, so it has no verdict and no regression was looked for"
+            terminalreporter.line(headline or narrowed)

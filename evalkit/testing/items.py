@@ -1,0 +1,94 @@
+"""A gold set's items: one for each case, and one for the suite's verdict."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from evalkit.errors import EvalkitError
+from evalkit.report.text import one_line, printable
+from evalkit.settings.suite import Suite
+
+if TYPE_CHECKING:
+    from evalkit.testing.results import Scored
+
+# What the items tell the terminal summary, which under xdist is in another process.
+SUITE, REPORT = "evalkit_suite", "evalkit_report"
+Scorer = Callable[[Suite], "Scored"]
+
+
+class GoldSetFile(pytest.File):
+    def __init__(self, *, suites: list[Suite], scorer: Scorer, **options: Any) -> None:
+        super().__init__(**options)
+        self._suites = suites
+        self._scorer = scorer
+
+    def collect(self) -> Iterator[pytest.Item]:
+        from evalkit.runner.bench import load_cases
+
+        for suite in self._suites:
+            prefix = f"{suite.name}/" if len(self._suites) > 1 else ""
+            shared: dict[str, Any] = {"suite": suite, "scorer": self._scorer}
+            try:
+                cases = [case.id for case in load_cases(suite)]
+            except EvalkitError:
+                cases = []  # the verdict's item reports it, and the project's other tests still run
+            for case in cases:
+                yield CaseItem.from_parent(self, name=prefix + one_line(case), case=case, **shared)
+            name = "verdict (of the suite)" if "verdict" in cases else "verdict"
+            yield VerdictItem.from_parent(self, name=prefix + name, **shared)
+
+
+class SettingsFile(pytest.File):
+    """Collected only when something is wrong that no gold set's file could show."""
+
+    def __init__(self, *, problems: list[str], **options: Any) -> None:
+        super().__init__(**options)
+        self._problems = problems
+
+    def collect(self) -> Iterator[pytest.Item]:
+        yield _ProblemItem.from_parent(self, name="suites", problems=self._problems)
+
+
+class _Item(pytest.Item):
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, 0, f"{self.path.stem}: {self.name}"
+
+
+class _ProblemItem(_Item):
+    def __init__(self, *, problems: list[str], **options: Any) -> None:
+        super().__init__(**options)
+        self._problems = problems
+
+    def runtest(self) -> None:
+        pytest.fail(printable("\n".join(self._problems)), pytrace=False)
+
+
+class SuiteItem(_Item):
+    def __init__(self, *, suite: Suite, scorer: Scorer, **options: Any) -> None:
+        super().__init__(**options)
+        self.suite = suite
+        self._scorer = scorer
+        self.user_properties.append((SUITE, suite.name))
+
+
+class CaseItem(SuiteItem):
+    """Fails for what the case shows alone: a miss, a new crash, a failed must_pass."""
+
+    def __init__(self, *, case: str, **options: Any) -> None:
+        super().__init__(**options)
+        self.case = case
+
+    def runtest(self) -> None:
+        scored = self._scorer(self.suite)
+        if not scored.ran or self.case in scored.faults:
+            pytest.fail(scored.faults.get(self.case, scored.report), pytrace=False)
+
+
+class VerdictItem(SuiteItem):
+    def runtest(self) -> None:
+        scored = self._scorer(self.suite)
+        self.user_properties.append((REPORT, scored.report.partition("\n")[0]))
+        if not scored.passed:
+            pytest.fail(scored.report, pytrace=False)

@@ -1,0 +1,53 @@
+"""Scores a suite once for a whole pytest run, however many workers ask about its cases."""
+
+import json
+from collections.abc import Collection
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from evalkit.errors import EvalkitError
+from evalkit.files import write_whole
+from evalkit.report.terminal import render_suite
+from evalkit.report.text import printable
+from evalkit.runner.bench import open_bench
+from evalkit.runner.running import run_cases
+from evalkit.scoring import judge_run, stored_baseline
+from evalkit.settings.suite import Suite
+
+
+@dataclass
+class Scored:
+    passed: bool
+    report: str
+    faults: dict[str, str] = field(default_factory=dict)  # by case
+    ran: bool = True
+
+
+def score_once(suite: Suite, only: Collection[str] | None, workers_folder: Path | None) -> Scored:
+    """Under xdist, the first worker to ask does the work and leaves the result for the others."""
+    if workers_folder is None:
+        return _score(suite, only)
+    from filelock import FileLock
+
+    path = workers_folder / f"{suite.name}.json"
+    # One lock for all suites: two of them may need the same proxy_port.
+    with FileLock(workers_folder / "lock"):
+        if not path.exists():
+            write_whole(path, [json.dumps(asdict(_score(suite, only)))], durable=False)
+    return Scored(**json.loads(path.read_bytes()))
+
+
+def _score(suite: Suite, only: Collection[str] | None) -> Scored:
+    try:
+        baseline = stored_baseline(suite)
+        with open_bench(suite) as bench:
+            run = run_cases(
+                bench, None if only is None else (each for each in bench.goldset if each.id in only)
+            )
+        verdict = judge_run(run, baseline, suite, need_baseline=True)
+    except EvalkitError as error:
+        return Scored(False, printable(str(error)), ran=False)
+    faults = {case: printable("\n".join(texts)) for case, texts in verdict.case_faults.items()}
+    if only is not None and run.problems:  # no verdict item will show them
+        return Scored(False, printable("\n".join(run.problems)), ran=False)
+    return Scored(verdict.exit_code == 0, render_suite(verdict), faults)
