@@ -14,6 +14,7 @@ from evalkit.files import check_format, parse_json, read_text, shown, write_whol
 from evalkit.plain import to_json
 from evalkit.replay.keys import Keys
 from evalkit.replay.recording import Recording, StoredCassette
+from evalkit.replay.secrets import Secrets
 
 FORMAT = 1
 _MEND = "Restore the cassette from version control, or delete it and run `evalkit record`."
@@ -28,6 +29,8 @@ class Cassette:
         self.keys = keys
         self.case = case
         self.recordings: list[Recording] = []
+        self.fresh: set[Recording] = set()  # those that this process made
+        self._secrets_hidden = 0
         self._by_key: dict[tuple[str, int], list[Recording]] = {}
         self._lock = threading.RLock()
         self._unsaved = False
@@ -35,7 +38,7 @@ class Cassette:
         if path.exists():
             stored = _read(path)
             self.case = case or stored["case"]
-            self._index([Recording.from_stored(call) for call in stored["calls"]])
+            self._reindex([Recording.from_stored(call) for call in stored["calls"]])
 
     def find(self, key: str, trial: int = 0) -> Sequence[Recording]:
         """The recordings of one request, in the order that they were made."""
@@ -44,8 +47,10 @@ class Cassette:
     def add(self, recording: Recording, replacing: Recording | None = None) -> None:
         with self._lock:
             self._unsaved = True
+            self.fresh.add(replacing or recording)
             if replacing is None:
-                self._index([recording])
+                self.recordings.append(recording)
+                self._by_key.setdefault(self._identity(recording), []).append(recording)
             else:
                 # In place, so that it keeps its position among identical requests.
                 for name in Recording.__slots__:
@@ -55,8 +60,7 @@ class Cassette:
         with self._lock:
             kept = [recording for recording in self.recordings if recording not in unwanted]
             self._unsaved |= len(kept) < len(self.recordings)
-            self.recordings, self._by_key = [], {}
-            self._index(kept)
+            self._reindex(kept)
 
     def save(self) -> None:
         with self._lock:
@@ -73,15 +77,34 @@ class Cassette:
             self._unsaved = False
             self._next_save = started + 5 * (time.monotonic() - started)
 
-    def save_if_due(self) -> None:
+    @property
+    def is_due(self) -> bool:
         """Saving a large file after each of many quick calls would take time that grows with their square."""
-        if time.monotonic() >= self._next_save:
-            self.save()
+        return time.monotonic() >= self._next_save
 
-    def _index(self, recordings: list[Recording]) -> None:
-        self.recordings += recordings
+    def hide(self, secrets: Secrets) -> None:
+        """A value may prove to be a credential only later, when it is sent in a header."""
+        with self._lock:
+            if self._secrets_hidden == len(secrets):
+                return
+            self._secrets_hidden = len(secrets)
+            for each in self.fresh:
+                hidden = (
+                    secrets.clean_request(each.request),
+                    secrets.clean_response(each.response, each.request),
+                )
+                self._unsaved |= hidden != (each.request, each.response)
+                each.request, each.response = hidden
+            self._reindex(self.recordings)
+
+    def _reindex(self, recordings: list[Recording]) -> None:
+        by_key: dict[tuple[str, int], list[Recording]] = {}
         for recording in recordings:
-            self._by_key.setdefault((self.keys.of(recording.request), recording.trial), []).append(recording)
+            by_key.setdefault(self._identity(recording), []).append(recording)
+        self.recordings, self._by_key = recordings, by_key  # in one step, since `find` takes no lock
+
+    def _identity(self, recording: Recording) -> tuple[str, int]:
+        return self.keys.of(recording.request), recording.trial
 
 
 @cache

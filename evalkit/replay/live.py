@@ -1,14 +1,21 @@
 """Sending a call for real, and telling a passing failure from an answer worth keeping."""
 
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
+from evalkit.errors import CassetteMiss, EvalkitError
 from evalkit.replay.exchange import Request, Response
 
 Send = Callable[[Request], Response]
 
 _FIRST_WAIT = 0.5
 _LONGEST_WAIT = 60.0
+
+
+class Unrecordable(EvalkitError):
+    """Trying again would not help."""
 
 
 def is_transient(status: int) -> bool:
@@ -18,6 +25,15 @@ def is_transient(status: int) -> bool:
 def is_failure(status: int) -> bool:
     """Such a status tells of the service or the key, not of the request, so it is never stored."""
     return is_transient(status) or status in (401, 402, 403, 407)
+
+
+def has_failed(request: Request, response: Response) -> bool:
+    return is_failure(response.status) or _broke_midway(request, response)
+
+
+def _broke_midway(request: Request, response: Response) -> bool:
+    """A stream has sent its 200 by the time that the model is overloaded."""
+    return request.kind == "chat" and "events" in response.payload and response.error() is not None
 
 
 def retry_after(response: Response) -> float | None:
@@ -33,20 +49,51 @@ def send_patiently(
     request: Request, send: Send, retries: int, errors: type[Exception]
 ) -> tuple[Response, float]:
     """The last attempt's response and its seconds. `errors` are the exceptions to try again after."""
+    # A tool's POST may have had its effect before it failed, and must not have it twice.
+    harmless = request.kind != "http" or request.method in ("GET", "HEAD")
     attempt = 0
     while True:
         started = time.perf_counter()
         wait = _FIRST_WAIT * 2**attempt
         try:
             response = send(request)
-        except errors:
-            if attempt == retries:
+        except errors as error:
+            if attempt == retries or not harmless or isinstance(error, Unrecordable | CassetteMiss):
                 raise
         else:
-            final = not is_transient(response.status) or response.headers.get("x-should-retry") == "false"
-            if final or attempt == retries:
+            passing = is_transient(response.status) or _broke_midway(request, response)
+            again = passing if harmless else response.status in (429, 503)
+            if not again or attempt == retries or response.headers.get("x-should-retry") == "false":
                 return response, time.perf_counter() - started
             asked = retry_after(response)
             wait = wait if asked is None else asked
         time.sleep(min(wait, _LONGEST_WAIT))
         attempt += 1
+
+
+class Waiting:
+    """Adds up the time in which at least one call was under way."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        self._calls = 0
+        self._before = 0.0
+        self._since = 0.0
+
+    @property
+    def seconds(self) -> float:
+        with self._lock:
+            return self._before + (time.monotonic() - self._since if self._calls else 0)
+
+    @contextmanager
+    def call(self) -> Iterator[None]:
+        self._count(+1)
+        try:
+            yield
+        finally:
+            self._count(-1)
+
+    def _count(self, change: int) -> None:
+        with self._lock:
+            self._before, self._since = self.seconds, time.monotonic()
+            self._calls += change

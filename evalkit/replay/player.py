@@ -1,27 +1,29 @@
 """Answers one case's calls: from its cassette, or from the live service when told to."""
 
 import threading
-import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from enum import Enum
 from typing import TYPE_CHECKING
 
 from evalkit.errors import CassetteMiss, EvalkitError, describe
 from evalkit.replay import embeddings
+from evalkit.replay.claims import Claims, Slot
+from evalkit.replay.context import current_player, find_player, unplayed
+from evalkit.replay.entries import call_of, recording_of
 from evalkit.replay.exchange import Request, Response
-from evalkit.replay.live import Send, is_failure, send_patiently
+from evalkit.replay.live import Send, Waiting, has_failed, send_patiently
 from evalkit.replay.miss import explain_miss, explain_used_up
-from evalkit.replay.replies import read_reply
 from evalkit.replay.shelf import Shelf
-from evalkit.trace import Call, Incident, IncidentKind, Source, Step, current_step
+from evalkit.trace import Incident, IncidentKind, Source, Step, current_step
 
 if TYPE_CHECKING:
     from evalkit.replay.cassette import Cassette
     from evalkit.replay.recording import Recording
+
+__all__ = ["Mode", "Player", "current_player", "find_player", "unplayed"]
 
 _RETRIES = 3
 
@@ -31,17 +33,6 @@ class Mode(Enum):
     RECORD = "record"  # call the service for what is missing
     RECORD_ALL = "record all"
     LIVE = "live"  # call the service, and store nothing
-
-
-@dataclass(slots=True)
-class _Slot:
-    """Where one request's recording is, or would go."""
-
-    request: Request
-    key: str
-    home: "Cassette | None" = None
-    recording: "Recording | None" = None
-    shared: bool = False
 
 
 class Player:
@@ -62,15 +53,16 @@ class Player:
         self.turn = 0
         self.judging = False
         self.closed = False
+        self.abandoned = False  # closed from outside while it ran: a timeout, or Ctrl-C
         self.counts: Counter[tuple[str, str | None]] = Counter()  # by source and model
         self.used: list[tuple[Cassette, Recording]] = []
         self._cassette = cassette
-        self._claims: dict[str, int] = {}
+        self._claims = Claims(shelf, case_id, trial)
         self._incidents: dict[object, tuple[Incident, Step | None]] = {}
+        self._written: set[Cassette] = set()
+        self._waiting = Waiting()
+        self._thread = threading.get_ident()
         self._lock = threading.RLock()
-        self._in_flight = 0
-        self._waited = 0.0
-        self._waiting_since = 0.0
 
     @property
     def cassette(self) -> "Cassette":
@@ -91,45 +83,53 @@ class Player:
     @property
     def waited(self) -> float:
         """Seconds spent on live calls, which do not count against a case's timeout."""
-        return self._waited + (time.monotonic() - self._waiting_since if self._in_flight else 0)
+        return self._waiting.seconds
+
+    @property
+    def is_over(self) -> bool:
+        """Whether a thread that still names this player may be working for someone else by now."""
+        return self.closed
 
     def play(self, request: Request, send: Send) -> Response:
         """The response to `request`. `send` makes the live call; in replay it is never used."""
-        if self.closed:
-            raise CassetteMiss(f'A call was made after case "{self.case_id}" had ended.')
+        self._check_open()
         texts = embeddings.texts_of(request)
-        parts = [embeddings.asking_for(request, text) for text in texts] or [request]
-        slots = [self._claim(part, reusable=bool(texts)) for part in parts]
-        wanted = [
-            at for at, slot in enumerate(slots) if slot.recording is None or self.mode is Mode.RECORD_ALL
+        slots = [self._claim(embeddings.asking_for(request, text)) for text in texts] or [
+            self._claim(request)
         ]
+        wanted = [at for at, slot in enumerate(slots) if self._is_wanted(slot)]
         if wanted and self.mode is Mode.REPLAY:
             raise self._miss(slots[wanted[0]])
         responses = {at: slot.recording.response for at, slot in enumerate(slots) if slot.recording}
         if wanted:
             if len(wanted) < len(slots):
                 request = embeddings.asking_for(request, [texts[at] for at in wanted])
-            response, latency = self._send(request, send, slots[wanted[0]])
+            asked = [slots[at] for at in wanted]
+            response, latency = self._send(request, send, asked)
             answers = embeddings.split(response, len(wanted)) if texts else [response]
-            if is_failure(response.status) or (answers is None and len(slots) > 1):
-                return self._fail(slots[wanted[0]], response)
-            responses.update(zip(wanted, answers or [response], strict=True))
-            self._keep([(slots[at], responses[at]) for at in wanted], latency)
+            if has_failed(request, response) or (answers is None and len(slots) > 1):
+                self._note_failure(asked, response.summary())
+                return replace(response, headers={**response.headers, "x-should-retry": "false"})
+            for at, answer in zip(wanted, answers or [response], strict=True):
+                responses[at] = self._keep(slots[at], answer, latency / len(wanted))
+            self._save(now=self.closed)
         self._enter(slots, "live" if wanted else "replayed")
         return embeddings.join([responses[at] for at in range(len(slots))]) if texts else responses[0]
 
     def note(self, kind: IncidentKind, text: str, key: object = None) -> None:
         """Note an incident where the agent cannot hide it, whatever it does with the exception."""
+        if self.abandoned:
+            return
         step = current_step.get()
         node = "judge" if self.judging else (step.node or None) if step else None
         incident = Incident(kind, node, self.shelf.secrets.clean(text))
         self._incidents.setdefault(key or incident, (incident, step))
 
     def close(self) -> None:
+        if not self.closed:
+            self.abandoned = self.case_id is not None and threading.get_ident() != self._thread
         self.closed = True
-        if self.mode is not Mode.REPLAY:
-            for cassette in {cassette for cassette, _ in list(self.used)}:
-                cassette.save()
+        self._save(now=True)
 
     @contextmanager
     def active(self) -> "Iterator[Player]":
@@ -139,147 +139,104 @@ class Player:
         finally:
             current_player.reset(token)
 
-    def _claim(self, request: Request, reusable: bool) -> _Slot:
+    def _check_open(self) -> None:
+        if self.closed:
+            raise CassetteMiss(f'A call was made after case "{self.case_id}" had ended.')
+
+    def _claim(self, request: Request) -> Slot:
         request = self.shelf.secrets.clean_request(request)
-        slot = _Slot(request, self.shelf.keys.of(request))
-        if self.mode is Mode.LIVE:
-            return slot
+        slot = Slot(request, self.shelf.keys.of(request))
         try:
-            slot.home, found = self.cassette, self.cassette.find(slot.key, self.trial)
-            slot.shared = self.case_id is None
-            if not found:
-                holder = next((each for each in self.shelf.shared() if each.find(slot.key)), None)
-                if holder is not None:
-                    slot.home, found, slot.shared = holder, holder.find(slot.key), True
+            if self.mode is not Mode.LIVE:
+                self._claims.claim(slot, self.cassette)
         except EvalkitError as error:
             self.note("damaged", str(error))
             raise CassetteMiss(str(error)) from None
-        with self._lock:
-            position = self._claims.get(slot.key, 0)
-            self._claims[slot.key] = position + 1
-        if len(found) > 1 and slot.request.kind == "http":
-            found = self._from_same_host(found, request, position)
-        if found and (reusable or slot.shared or position < len(found)):
-            slot.recording = found[min(position, len(found) - 1)]
         return slot
 
-    def _from_same_host(
-        self, found: "Sequence[Recording]", request: Request, position: int
-    ) -> "list[Recording]":
-        """Tools may ask two hosts for one path at once. Each then gets its own host's reply."""
-        taken = {recording for _, recording in self.used}
-        free = [each for each in found if each not in taken and each.request.base_url == request.base_url]
-        return [*free[:1]] * len(found) if free and position < len(found) else list(found)
+    def _is_wanted(self, slot: Slot) -> bool:
+        if slot.recording is None or slot.home is None:
+            return True
+        # Each once only, and never another suite's, whose other recordings rest on it.
+        is_ours = slot.home.path.parent == self.shelf.folder
+        return self.mode is Mode.RECORD_ALL and is_ours and slot.recording not in slot.home.fresh
 
-    def _miss(self, slot: _Slot) -> CassetteMiss:
-        if recorded := self.cassette.find(slot.key, self.trial):
-            text = explain_used_up(len(recorded))
-        else:
-            used = {recording for _, recording in self.used}
-            spare = [
-                each for each in self.cassette.recordings if each not in used and each.trial == self.trial
-            ]
-            text = explain_miss(
-                slot.request, [each for each in spare if each.judge == self.judging], self.shelf.keys
-            )
+    def _miss(self, slot: Slot) -> CassetteMiss:
+        text = self._explain(slot)
         self.note("miss", text)
         self._enter([slot], "missed")
         return CassetteMiss(f"The code {text}")
 
-    def _send(self, request: Request, send: Send, slot: _Slot) -> tuple[Response, float]:
-        # The caller's own retries of a call that has already failed here get one attempt each.
-        retries = 0 if slot.key in self._incidents else _RETRIES
-        with self._lock:
-            if not self._in_flight:
-                self._waiting_since = time.monotonic()
-            self._in_flight += 1
+    def _explain(self, slot: Slot) -> str:
+        if recorded := self.cassette.find(slot.key, self.trial):
+            return explain_used_up(len(recorded))
+        used = {recording for _, recording in self.used}
+        own = [
+            each
+            for each in self.cassette.recordings
+            if (each.trial, each.judge) == (self.trial, self.judging)
+        ]
+        spare = [each for each in own or self.shelf.shared()[0].recordings if each not in used]
+        return explain_miss(slot.request, spare, self.shelf.keys)
+
+    def _send(self, request: Request, send: Send, slots: list[Slot]) -> tuple[Response, float]:
+        def send_while_open(asked: Request) -> Response:
+            self._check_open()
+            return send(asked)
+
+        # A host that has just been given up on gets one attempt a call, or each case would wait in vain.
+        host, unreachable = request.base_url, self.shelf.unreachable
+        retries = 0 if slots[0].key in self._incidents or host in unreachable else _RETRIES
         try:
-            return send_patiently(request, send, retries, Exception)
+            with self._waiting.call():
+                answered = send_patiently(request, send_while_open, retries, Exception)
         except BaseException as error:
-            self._note_failure(slot, describe(error))
+            unreachable.add(host)
+            self._note_failure(slots, describe(error))
             raise
-        finally:
-            with self._lock:
-                self._waited, self._waiting_since = self.waited, time.monotonic()
-                self._in_flight -= 1
+        unreachable.discard(host)
+        return answered
 
-    def _fail(self, slot: _Slot, response: Response) -> Response:
-        self._note_failure(slot, response.summary())
-        return replace(response, headers={**response.headers, "x-should-retry": "false"})
+    def _note_failure(self, slots: list[Slot], cause: str) -> None:
+        for slot in slots:
+            self._claims.give_back(slot)
+        url = slots[0].request.base_url + slots[0].request.path
+        self.note("failed", f"made a live call to {url} that failed: {cause}", key=slots[0].key)
+        self._enter(slots[:1], "failed")
 
-    def _note_failure(self, slot: _Slot, cause: str) -> None:
-        with self._lock:
-            self._claims[slot.key] = self._claims.get(slot.key, 1) - 1
-        url = slot.request.base_url + slot.request.path
-        self.note("failed", f"made a live call to {url} that failed: {cause}", key=slot.key)
-        self._enter([slot], "failed")
-
-    def _keep(self, answered: list[tuple[_Slot, Response]], latency: float) -> None:
-        from evalkit.replay.recording import Recording
-
+    def _keep(self, slot: Slot, response: Response, latency: float) -> Response:
+        """Returns what the caller gets: a model's reply as it will replay, and a tool's with its tokens."""
+        self._incidents.pop(slot.key, None)
         step = current_step.get()
-        for slot, response in answered:
-            self._incidents.pop(slot.key, None)
-            reply = read_reply(response)
-            recording = Recording(
-                slot.request,
-                self.shelf.secrets.clean_response(response),
-                node=(step.node or None) if step else None,
-                turn=self.turn,
-                trial=0 if slot.shared else self.trial,
-                judge=self.judging,
-                model=reply.model or slot.request.model,
-                input_tokens=reply.input_tokens,
-                output_tokens=reply.output_tokens,
-                latency=round(latency / len(answered), 4),
-            )
-            if slot.home is not None:
-                slot.home.add(recording, replacing=slot.recording)
-            slot.recording = slot.recording or recording
+        recording = recording_of(slot.request, self.shelf.secrets.clean_response(response, slot.request))
+        recording.node, recording.judge = (step.node or None) if step else None, self.judging
+        recording.turn, recording.trial = self.turn, 0 if slot.shared else self.trial
+        recording.latency = round(latency, 4)
+        if slot.home is not None:
+            slot.home.add(recording, replacing=slot.recording)
+            self._written.add(slot.home)
+        slot.recording = slot.recording or recording
+        return response if slot.request.kind == "http" else recording.response
+
+    def _save(self, now: bool) -> None:
         try:
-            for home in {slot.home for slot, _ in answered if slot.home}:
-                home.save_if_due()
+            for cassette in list(self._written):
+                if now or cassette.is_due:
+                    cassette.hide(self.shelf.secrets)
+                    cassette.save()
         except EvalkitError as error:
             self.note("damaged", str(error))
 
-    def _enter(self, slots: list[_Slot], source: Source) -> None:
+    def _enter(self, slots: list[Slot], source: Source) -> None:
         """Count the call, and put it in the trace unless it belongs to the process and not to the case."""
         first = slots[0]
         with self._lock:
             self.counts[source, (first.recording and first.recording.model) or first.request.model] += 1
             self.used += [(slot.home, slot.recording) for slot in slots if slot.home and slot.recording]
-        step = current_step.get()
-        if step is not None:
-            step.calls += [self._call(slot, source, step) for slot in slots if not slot.shared]
+        if (step := current_step.get()) is not None:
+            own = [slot for slot in slots if not slot.shared or self._is_imported(slot)]
+            step.calls += [call_of(slot, source, step.node or None, self.judging) for slot in own]
 
-    def _call(self, slot: _Slot, source: Source, step: Step) -> Call:
-        request, recording = slot.request, slot.recording
-        call = Call(request.kind, source, step.node or None, self.judging, request.model)
-        call.request = request.body if call.kind != "http" else f"{request.method} {request.path}"
-        call.request_digest = slot.key
-        if recording is not None and source != "failed":
-            reply = read_reply(recording.response)
-            call.model, call.latency = recording.model, recording.latency
-            call.input_tokens, call.output_tokens = recording.input_tokens, recording.output_tokens
-            call.reply, call.tool_calls = reply.text, reply.tool_calls
-            call.reply_digest = recording.response.digest()
-        return call
-
-
-current_player: ContextVar[Player | None] = ContextVar("evalkit_player", default=None)
-_bypassing: ContextVar[bool] = ContextVar("evalkit_bypassing", default=False)
-
-
-def find_player() -> Player | None:
-    """The player that must answer a call made here. None outside the harness, and inside `unplayed`."""
-    return None if _bypassing.get() else current_player.get()
-
-
-@contextmanager
-def unplayed() -> Iterator[None]:
-    """For a live call that a player has asked for, which must not be caught a second time on its way out."""
-    token = _bypassing.set(True)
-    try:
-        yield
-    finally:
-        _bypassing.reset(token)
+    def _is_imported(self, slot: Slot) -> bool:
+        """Such a call is in the shared cassette only because its case is unknown. It has no latency."""
+        return self.case_id is not None and slot.recording is not None and slot.recording.latency is None

@@ -10,6 +10,7 @@ from evalkit.plain import canonical
 from evalkit.replay.exchange import Request, Response
 
 HIDDEN = "REDACTED"
+PLACEHOLDER = "evalkit-replay-needs-no-key"
 
 _NAME = (
     r"(?:[a-z0-9]+[-_]?)??(?:api[-_]?key|access[-_]?key|secret(?:[-_]?key)?|password|authorization|cookie"
@@ -38,8 +39,8 @@ class Secrets:
         if len(value) >= _SHORTEST_SECRET and value not in self._values:
             self._values |= {value}
 
-    def learn_headers(self, headers: Mapping[str, str]) -> None:
-        for name, value in headers.items():
+    def learn_headers(self, headers: Any) -> None:
+        for name, value in headers.items() if isinstance(headers, Mapping) else headers:
             if _SECRET_HEADER.search(name):
                 self.learn(value.removeprefix("Bearer "))
 
@@ -48,7 +49,10 @@ class Secrets:
         unchanged = path is request.path and payload is request.payload
         return request if unchanged else replace(request, path=path, payload=payload)
 
-    def clean_response(self, response: Response) -> Response:
+    def __len__(self) -> int:
+        return len(self._values)
+
+    def clean_response(self, response: Response, request: Request) -> Response:
         return Response(response.status, self.clean(response.payload), self.clean(response.headers))
 
     def clean(self, data: Any) -> Any:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from evalkit.plain import digest
+from evalkit.replay.hosts import Hosts
 from evalkit.replay.keys import Keys
 from evalkit.replay.secrets import Secrets
 
@@ -29,10 +30,22 @@ def file_name(case_id: str) -> str:
 
 
 class Shelf:
-    def __init__(self, folder: Path, normalise: Sequence[str] = ()) -> None:
+    """It also holds what the players of one session have in common."""
+
+    def __init__(
+        self,
+        folder: Path,
+        normalise: Sequence[str] = (),
+        allow_hosts: Sequence[str] = (),
+        timeout: float = 30,
+    ) -> None:
         self.folder = folder
         self.keys = Keys(normalise)
         self.secrets = Secrets()
+        self.hosts = Hosts(allow_hosts)
+        self.timeout = timeout
+        self.unreachable: set[str] = set()  # base URLs whose last live call got no answer
+        self.first_askers: dict[tuple[str | None, str], int] = {}  # the trial that got a shared reply
         self._shared: list[Cassette] = []
         self._lock = threading.Lock()
 

@@ -1,0 +1,133 @@
+"""The hook for httpx and httpx2, which have one interface. It sits on their network transports."""
+
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import aclosing, closing, contextmanager
+from functools import partial, wraps
+from typing import Any
+
+from evalkit.replay.context import find_player, unplayed
+from evalkit.replay.exchange import Request, Response, content_of
+from evalkit.replay.faults import Dropped, TimedOut
+from evalkit.replay.hooks.caught import Caught
+from evalkit.replay.player import Mode, Player
+
+
+def patch(library: Any) -> None:
+    if not hasattr(library, "HTTPTransport") or hasattr(library.HTTPTransport, "_evalkit_hook"):
+        return  # one library may stand in for the other
+    hook = library.HTTPTransport._evalkit_hook = _Hook(library)
+
+    @wraps(hook.send)
+    def handle_request(transport: Any, request: Any) -> Any:
+        player = find_player()
+        return hook.send(transport, request) if player is None else hook.answer(player, transport, request)
+
+    @wraps(hook.asend)
+    async def handle_async_request(transport: Any, request: Any) -> Any:
+        player = find_player()
+        return await (
+            hook.asend(transport, request) if player is None else hook.aanswer(player, transport, request)
+        )
+
+    library.HTTPTransport.handle_request = handle_request
+    library.AsyncHTTPTransport.handle_async_request = handle_async_request
+
+
+class _Hook:
+    def __init__(self, library: Any) -> None:
+        self._library = library
+        self.send: Callable[..., Any] = library.HTTPTransport.handle_request
+        self.asend: Callable[..., Any] = library.AsyncHTTPTransport.handle_async_request
+        self._stream = type("Replayed", (_Chunks, library.SyncByteStream, library.AsyncByteStream), {})
+
+    def answer(self, player: Player, transport: Any, request: Any) -> Any:
+        caught = Caught(player, request.method, str(request.url), request.headers, request.read())
+        if caught.is_allowed:
+            with unplayed():
+                return self.send(transport, request)
+
+        def send(asked: Request) -> Response:
+            with unplayed(), closing(self.send(transport, self._outgoing(request, asked, caught))) as live:
+                download = caught.download(live.status_code, live.headers.multi_items())
+                all(map(download.add, live.iter_bytes()))
+            return download.response()
+
+        with self._own_errors(request):
+            return self._incoming(caught.play(send), caught)
+
+    async def aanswer(self, player: Player, transport: Any, request: Any) -> Any:
+        import anyio.from_thread
+        import anyio.lowlevel
+        import anyio.to_thread
+
+        caught = Caught(player, request.method, str(request.url), request.headers, await request.aread())
+        if caught.is_allowed:
+            with unplayed():
+                return await self.asend(transport, request)
+
+        async def send(asked: Request) -> Response:
+            with unplayed():
+                live = await self.asend(transport, self._outgoing(request, asked, caught))
+                async with aclosing(live), aclosing(live.aiter_bytes()) as chunks:
+                    download = caught.download(live.status_code, live.headers.multi_items())
+                    async for chunk in chunks:
+                        if not download.add(chunk):
+                            break
+            return download.response()
+
+        play = partial(caught.play, lambda asked: anyio.from_thread.run(send, asked))
+        with self._own_errors(request):
+            if player.mode is Mode.REPLAY:
+                await anyio.lowlevel.checkpoint()  # as a real call would, let other tasks run
+                return self._incoming(play(), caught)
+            # A player blocks, so it gets a thread, and sends through the caller's loop and connections.
+            limiter = anyio.CapacityLimiter(1)
+            response = await anyio.to_thread.run_sync(play, abandon_on_cancel=True, limiter=limiter)
+            return self._incoming(response, caught)
+
+    def _outgoing(self, request: Any, asked: Request, caught: Caught) -> Any:
+        """The caller's own bytes, unless the player asks for less, such as some texts of a batch."""
+        content = request.content if asked.payload == caught.request.payload else content_of(asked.payload)
+        headers = [
+            (name, value)
+            for name, value in request.headers.raw
+            if name.lower() not in (b"content-length", b"transfer-encoding")
+        ]
+        timeout = request.extensions.get("timeout", {})
+        extensions = {
+            **request.extensions,
+            "timeout": {**timeout, "read": timeout.get("read") or caught.most_seconds},
+        }
+        return self._library.Request(
+            request.method, request.url, headers=headers, content=content, extensions=extensions
+        )
+
+    def _incoming(self, response: Response, caught: Caught) -> Any:
+        headers, chunks = caught.on_the_wire(response)
+        error = self._library.RemoteProtocolError("the body was cut short") if response.cut_off else None
+        encoded = [(name.encode(), value.encode()) for name, value in headers]
+        return self._library.Response(response.status, headers=encoded, stream=self._stream(chunks, error))
+
+    @contextmanager
+    def _own_errors(self, request: Any) -> Iterator[None]:
+        try:
+            yield
+        except TimedOut as fault:
+            raise self._library.ReadTimeout(str(fault) or "timed out", request=request) from None
+        except Dropped as fault:
+            raise self._library.ReadError(str(fault) or "the connection dropped", request=request) from None
+
+
+class _Chunks:
+    def __init__(self, chunks: list[bytes], error: Exception | None) -> None:
+        self._chunks = chunks
+        self._error = error
+
+    def __iter__(self) -> Iterator[bytes]:
+        yield from self._chunks
+        if self._error is not None:
+            raise self._error
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        for chunk in self:
+            yield chunk
