@@ -1,0 +1,1 @@
+"""Measures a judge against labels, and compares two runs by a judge."""

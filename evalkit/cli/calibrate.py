@@ -1,0 +1,32 @@
+from pathlib import Path
+
+import click
+
+from evalkit.calibration.calibrating import calibrate
+from evalkit.calibration.rows import as_grade
+from evalkit.cli.judging import how_to_ask, judge_options
+from evalkit.cli.output import print_json, print_text
+from evalkit.report.calibration import render_calibration
+
+
+@click.command(
+    "calibrate", epilog="Example: evalkit calibrate labelled.jsonl --metric judge:accuracy --record"
+)
+@click.argument("file", type=click.Path(path_type=Path))
+@click.option("--positive", default="", help="The label that tpr counts as positive.  [default: true]")
+@judge_options
+def command(
+    file: Path, positive: str, record: bool, live: bool, jobs: int, as_json: bool, **which: str | None
+) -> int:
+    """Measure a judge against labels.
+
+    Each line of FILE is {"id", "label", "judge"}, where `judge` is a verdict, or a list of two for a
+    pair's two orders. Without `judge`, the configured judge is run on the row's `input` and `output`.
+    """
+    label = as_grade(positive, "positive") if positive.strip() else None
+    result = calibrate(file, how_to_ask(record, live, jobs), positive=label, **which)
+    if as_json:
+        print_json(result.to_json())
+    else:
+        print_text(render_calibration(result))
+    return 0

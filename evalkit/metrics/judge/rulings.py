@@ -1,0 +1,55 @@
+"""Reads a judge's reply. Only a whole JSON object counts: nothing is fished out of other text."""
+
+import json
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from evalkit.metrics.shapes import as_label
+from evalkit.models.chat import Reply
+
+_FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL)
+_QUOTED = 80
+
+
+class Ruling(NamedTuple):
+    """A grade and its reason, or None and the cause."""
+
+    grade: int | None
+    reason: str
+
+
+def read_ruling(reply: Reply, choices: Sequence[str | int]) -> Ruling:
+    """The grade is the verdict's position among the choices."""
+    if reply.refusal or reply.finish_reason == "content_filter":
+        return Ruling(None, f"the judge refused: {_quote(reply.refusal or 'content filter')}")
+    if reply.finish_reason == "length":
+        return Ruling(None, "the judge's reply was truncated: raise judge.max_tokens")
+    text = reply.text.strip()
+    fenced = _FENCED.fullmatch(text)
+    try:
+        data = json.loads(fenced[1] if fenced else text, object_pairs_hook=_without_repeats)
+    except (ValueError, RecursionError):
+        data = None
+    if not isinstance(data, dict):
+        return _unreadable("it is not one JSON object", text)
+    verdict, reason = as_label(data.get("verdict")).strip().lower(), data.get("reason")
+    allowed = [str(choice) for choice in choices]
+    if verdict not in allowed:
+        return _unreadable(f"it has no verdict of {', '.join(allowed)}", text)
+    if not isinstance(reason, str) or not reason.strip():
+        return _unreadable("it gives no reason", text)
+    return Ruling(allowed.index(verdict), reason.strip())
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any] | None:
+    data = dict(pairs)
+    return data if len(data) == len(pairs) else None
+
+
+def _unreadable(why: str, text: str) -> Ruling:
+    return Ruling(None, f"the judge's reply is unreadable, as {why}: {_quote(text)}")
+
+
+def _quote(text: str) -> str:
+    return repr(text if len(text) <= _QUOTED else f"{text[:_QUOTED]}...")
