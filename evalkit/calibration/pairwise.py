@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from itertools import permutations
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -58,7 +59,7 @@ class Compared:
     def better(self) -> str | None:
         """The run that wins beyond doubt, even if the other took every unscored row."""
         counts = self.counts
-        for one, other in (("a", "b"), ("b", "a")):
+        for one, other in permutations(RESULTS[:2]):
             wins = share([1.0] * counts[one] + [0.0] * (counts[other] + counts["unscored"]))
             if wins and wins.low > 0.5:
                 return one

@@ -1,0 +1,72 @@
+import pytest
+
+from tests.judges.scripted import ruling, shown
+
+
+def prefers_good(body):
+    good = [side for side in ("first", "second") if "good" in shown(body)[side]]
+    return ruling(good[0] if len(good) == 1 else "tie")
+
+
+@pytest.fixture
+def runs(project, rows):
+    def write(a, b, judge='model = "j"'):
+        project.write("evalkit.toml", f"[judge]\n{judge}")
+        return [
+            rows(
+                name, [{"id": f"c{at}", "input": f"q{at}", "output": each} for at, each in enumerate(outputs)]
+            )
+            for name, outputs in (("a.jsonl", a), ("b.jsonl", b))
+        ]
+
+    return write
+
+
+def test_each_pair_is_asked_in_both_orders_and_replays_either_way_round(model, run, runs):
+    a, b = runs(["good", "bad", "x", "same", "", "only"], [{"answer": "bad"}, "good", "y", "same", "any"])
+    model.reply = prefers_good
+    assert "--record" in run("pairwise", a, b, code=2).text
+    found = run("pairwise", a, b, "--record", "--json").json
+    assert [case["result"] for case in found["cases"]] == ["a", "b", "tie", "same", "b"]
+    assert (found["unpaired"], found["better"]) == (["c5"], None)
+    assert run("pairwise", b, a, "--json").json["counts"]["a"] == 2
+    assert len(model.requests) == 6
+
+
+def test_a_clear_winner_is_named(model, run, runs):
+    model.reply = prefers_good
+    assert run("pairwise", *runs(["bad"] * 6, ["good"] * 6), "--live").out.startswith("B is better")
+
+
+def test_a_judge_that_always_takes_the_first_gives_no_win(model, run, runs):
+    model.reply = lambda body: ruling("first")
+    found = run("pairwise", *runs(["x"] * 6, ["y"] * 6), "--live", "--json").json
+    assert (found["counts"]["split"], found["better"], found["position_bias"]["value"]) == (6, None, 1)
+
+
+def test_one_unreadable_order_leaves_the_pair_unscored(model, run, runs):
+    model.reply = lambda body: ruling("first") if shown(body)["first"] == "x" else "Hm"
+    found = run("pairwise", *runs(["x"], ["y"]), "--live", "--json", code=2).json
+    assert (found["counts"]["unscored"], found["counts"]["a"]) == (1, 0)
+
+
+def test_a_panel_needs_a_majority(model, run, runs):
+    model.reply = lambda body: prefers_good(body) if body["model"] == "fair" else ruling("tie")
+    for panel, result in (('["fair", "fair", "shy"]', "a"), ('["fair", "shy"]', "tie")):
+        files = runs(["good"], ["bad"], f"panel = {panel}")
+        assert run("pairwise", *files, "--live", "--json").json["cases"][0]["result"] == result
+
+
+def test_runs_of_different_questions_are_refused(project, run, runs):
+    files = runs(["x"], ["y"])
+    project.edit("b.jsonl", "q0", "other")
+    assert "another input" in run("pairwise", *files, code=2).text
+
+
+def test_the_judge_is_calibrated_on_labelled_pairs(project, model, run, rows):
+    project.write("evalkit.toml", '[judge]\nmodel = "j"')
+    model.reply = prefers_good
+    pairs = [(["good", "bad"], 1), (["bad", "good"], 2), (["x", "y"], "tie"), (["x", "y"], 1)]
+    listed = [{"input": at, "outputs": outputs, "label": label} for at, (outputs, label) in enumerate(pairs)]
+    found = run("calibrate", rows("pairs.jsonl", listed), "--live", "--json").json
+    assert (found["accuracy"]["value"], found["order_agreement"]["value"], found["stored"]) == (0.75, 1, None)
