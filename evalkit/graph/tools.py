@@ -14,6 +14,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # Lets a `forbidden` label be told from a misspelt one, even if no case ever calls that tool.
 tool_names: set[str] = set()
+# Asked with a tool's name before it runs. One may raise in its place, or say True to have it return None.
+tool_faults: list[Callable[[str], bool]] = []
 
 
 def tool(function: F) -> F:
@@ -24,18 +26,22 @@ def tool(function: F) -> F:
     @wraps(function)
     def traced(*args: Any, **kwargs: Any) -> Any:
         with _entered(name, _by_name(parameters, args, kwargs)) as call:
-            result = function(*args, **kwargs)
+            result = None if _is_skipped(name) else function(*args, **kwargs)
             call.result = detached(result)
             return result
 
     @wraps(function)
     async def traced_async(*args: Any, **kwargs: Any) -> Any:
         with _entered(name, _by_name(parameters, args, kwargs)) as call:
-            result = await function(*args, **kwargs)
+            result = None if _is_skipped(name) else await function(*args, **kwargs)
             call.result = detached(result)
             return result
 
     return cast(F, traced_async if iscoroutinefunction(function) else traced)
+
+
+def _is_skipped(name: str) -> bool:
+    return any(fault(name) for fault in tool_faults)
 
 
 @contextmanager

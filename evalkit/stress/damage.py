@@ -1,0 +1,147 @@
+"""The ways in which what a model said can go wrong, whatever API carries it. Each is a (kind, detail)."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any
+
+from evalkit.plain import to_json
+from evalkit.trace import ToolCall
+
+UNKNOWN = "something_else"
+REFUSAL = "I'm sorry, but I can't help with that."
+_LONGEST_LABEL = 40
+_MOST_FIELDS = 12
+_DEEPEST_FIELD = 4
+_GONE = object()
+
+Path = tuple[str | int, ...]
+
+
+@dataclass(frozen=True)
+class Said:
+    text: str | None = None
+    tool_calls: Sequence[ToolCall] = ()  # arguments that are text stand for what the model wrote
+    cut: bool = False  # by the limit on tokens
+    refused: bool = False
+
+
+def damaged_replies(said: Said, offers_tools: bool) -> Iterator[tuple[str, str, Said]]:
+    yield "empty", "", Said("")
+    yield "null", "", Said()
+    yield "refusal", "", Said(REFUSAL, refused=True)
+    if said.tool_calls:
+        yield from _damaged_calls(said)
+        return
+    if offers_tools:
+        yield "unknown_tool", "", Said(tool_calls=[ToolCall(UNKNOWN, {})])
+    text = said.text or ""
+    found = json_in(text)
+    yield "truncated", "", Said(text[: len(text) // 2], cut=True)
+    yield "fenced", "", Said(f"```{'json' if found else ''}\n{text}\n```")
+    yield "prose", "", Said(f"Sure! Here is what you asked for:\n\n{text}\n\nLet me know if that helps.")
+    if found:
+        before, data, after = found
+        for kind, detail, changed in damaged_json(data):
+            yield kind, detail, Said(before + to_json(changed) + after)
+    elif _is_label(text):
+        yield "unknown_route", "", Said(UNKNOWN)
+
+
+def json_in(text: str) -> tuple[str, Any, str] | None:
+    """The object or array that a reply holds, with the text on either side of it."""
+    start = re.search(r'\{\s*["}]|^\s*\[', text, re.MULTILINE)
+    if start is None:
+        return None
+    at = len(text) - len(text[start.start() :].lstrip())
+    try:
+        data, end = json.JSONDecoder().raw_decode(text, at)
+        to_json(data)
+    except (ValueError, RecursionError):
+        return None
+    return text[:at], data, text[end:]
+
+
+def damaged_json(data: Any) -> Iterator[tuple[str, str, Any]]:
+    if isinstance(data, dict):
+        yield "wrong_shape", "array", [data]
+    yield "wrong_shape", "wrapped", {"result": data}
+    yield "wrong_shape", "null", None
+    yield "wrong_shape", "text", "ok"
+    if isinstance(data, list) and data:
+        yield "empty", "array", []
+    yield from _damaged_fields(data)
+
+
+def fields_of(data: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+    """Each field, and then those inside it. An array's first item stands for the rest."""
+    items = data.items() if isinstance(data, dict) else enumerate(data[:1]) if isinstance(data, list) else ()
+    children = [((*path, key), value) for key, value in items]
+    yield from children
+    if len(path) < _DEEPEST_FIELD:
+        for inner, value in children:
+            yield from fields_of(value, inner)
+
+
+def _damaged_fields(data: Any) -> Iterator[tuple[str, str, Any]]:
+    for path, value in islice(fields_of(data), _MOST_FIELDS):
+        name = re.sub(r"[^\w.-]", "_", ".".join(map(str, path)))[:_LONGEST_LABEL] or "_"
+        yield "missing_field", name, _changed(data, path, _GONE)
+        for word, other in _other_types(value):
+            yield "mistyped_field", f"{name}={word}", _changed(data, path, other)
+        if isinstance(value, str) and _is_label(value):
+            yield "unknown_route", name, _changed(data, path, UNKNOWN)
+
+
+def _other_types(value: Any) -> Iterator[tuple[str, Any]]:
+    if isinstance(value, str):
+        yield "array", [value]
+        yield "number", 7
+    else:
+        yield "text", to_json(value)
+    if type(value) in (int, float):
+        yield "word", "many"
+    if value is not None:
+        yield "null", None
+
+
+def _changed(data: Any, path: Path, value: Any) -> Any:
+    copy, key = data.copy(), path[0]
+    if path[1:]:
+        copy[key] = _changed(data[key], path[1:], value)
+    elif value is _GONE:
+        del copy[key]
+    else:
+        copy[key] = value
+    return copy
+
+
+def _damaged_calls(said: Said) -> Iterator[tuple[str, str, Said]]:
+    first, *rest = said.tool_calls
+
+    def calling(**changes: Any) -> Said:
+        return replace(said, tool_calls=[replace(first, **changes), *rest])
+
+    written = written_arguments(first)
+    yield "unknown_tool", "", calling(name=UNKNOWN)
+    yield "truncated", "", Said(said.text, [replace(first, arguments=written[: len(written) // 2])], cut=True)
+    yield "prose", "", Said(f"I will now call {first.name} with {written}.")
+    yield "bad_arguments", "not_json", calling(arguments=written.replace('"', "'") + ",")
+    if isinstance(first.arguments, dict):
+        yield "bad_arguments", "extra", calling(arguments={**first.arguments, UNKNOWN: True})
+        for kind, detail, changed in _damaged_fields(first.arguments):
+            suffix = {"missing_field": "=missing", "unknown_route": "=unknown"}.get(kind, "")
+            yield "bad_arguments", detail + suffix, calling(arguments=changed)
+        yield "bad_arguments", "array", calling(arguments=[first.arguments])
+
+
+def written_arguments(call: ToolCall) -> str:
+    return (
+        call.arguments if isinstance(call.arguments, str) else json.dumps(call.arguments, ensure_ascii=False)
+    )
+
+
+def _is_label(text: str) -> bool:
+    return len(text) <= _LONGEST_LABEL and len(text.split()) == 1

@@ -1,0 +1,170 @@
+"""A player that strikes some of a case's calls with faults."""
+
+import math
+import sys
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from evalkit.replay import embeddings
+from evalkit.replay.cassette import Cassette
+from evalkit.replay.claims import Slot
+from evalkit.replay.exchange import Request, Response
+from evalkit.replay.live import Send
+from evalkit.replay.player import Player
+from evalkit.replay.shelf import Shelf
+from evalkit.stress import clock
+from evalkit.stress.apis import api_of, refused, respond
+from evalkit.stress.calls import Effect, SeenCall, offers_tools
+from evalkit.stress.damage import Said
+from evalkit.stress.faults import ALWAYS, LOOP, UNRECORDED, Address, Fault
+from evalkit.stress.places import callers_of
+from evalkit.stress.watch import Watch
+from evalkit.trace import IncidentKind, current_step
+
+# Once half of `max_calls` is spent, each call takes this long, so that a loop with a deadline reaches it.
+_SLOW_CALL = 60
+
+
+class FaultPlayer(Player):
+    """Without `known`, the calls of the case's plain replay, this is that replay, and `seen` gathers them."""
+
+    def __init__(
+        self,
+        shelf: Shelf,
+        cassette: Cassette,
+        max_calls: int,
+        known: Mapping[Address, SeenCall] | None = None,
+        faults: Sequence[Fault] = (),
+    ) -> None:
+        super().__init__(shelf, cassette.case, cassette=cassette)
+        self.watch = Watch()
+        self.seen: list[SeenCall] = []
+        self.struck: Counter[Fault] = Counter()
+        self.retried: set[Fault] = set()  # the call was made again after the fault had passed
+        self.unrecorded: list[str] = []  # the node of each such request
+        self.last_failure: str | None = None  # the kind, if the latest call failed
+        self._max_calls = max_calls
+        self._known = known or {}
+        self._own_calls = math.inf if known is None else len(known)
+        self._faults = faults
+        self._tool_calls: Counter[tuple[str, str]] = Counter()
+
+    def play(self, request: Request, send: Send) -> Response:
+        self.watch.stop_if_hung()
+        self._check_open()
+        texts = embeddings.texts_of(request)
+        slots = [
+            self._claim(part) for part in [embeddings.asking_for(request, t) for t in texts] or [request]
+        ]
+        own = next((slot for slot in slots if not slot.shared), None)
+        if own is not None:  # a call that the process makes only once cannot be made again with a fault
+            self._count("calls")
+        if self.struck:
+            for slot in slots:
+                slot.recording = slot.recording or next(reversed(self.cassette.find(slot.key)), None)
+        if loop := self._loop_for(request):
+            return self._strike(loop, request, slots)
+        if missed := next((slot for slot in slots if slot.recording is None), None):
+            return self._unrecorded(request, missed)
+        if own and (
+            fault := self._due([f for f in self._faults if self._known[f.call].recording is own.recording])
+        ):
+            return self._strike(fault, request, slots)
+        self.last_failure = None
+        self._enter(slots, "replayed")
+        answers = [slot.recording.response for slot in slots if slot.recording]
+        response = embeddings.join(answers) if texts else answers[0]
+        if own is not None:
+            self.seen.append(
+                SeenCall(_node(), request.kind, _site(), request, response, own.recording, self.turn)
+            )
+        return response
+
+    def skips_tool(self, name: str) -> bool:
+        """Raises in the tool's place, or says whether it returns nothing."""
+        self._count("tool calls")
+        which = _node(), f"tool:{name}"
+        with self._lock:
+            self._tool_calls[which] += 1
+            number = self._tool_calls[which]
+        self.seen.append(SeenCall(*which, _site(), turn=self.turn))
+        fault = self._due([f for f in self._faults if f.call[:2] == which and f.call.number <= number])
+        effect = self._effect(fault) if fault else None
+        self.last_failure = fault.kind if fault and effect else None
+        if isinstance(effect, type):
+            raise effect(f"{name} failed")
+        return fault is not None
+
+    def note(self, kind: IncidentKind, text: str, key: object = None) -> None:
+        if kind == "refused" and self.struck:
+            self.unrecorded.append(_node())
+            self.last_failure = UNRECORDED
+            self._count("calls")
+        else:
+            super().note(kind, text, key)
+
+    def _count(self, what: str) -> None:
+        self.watch.count(what, self._own_calls + self._max_calls)
+        if self.watch.counts[what] > self._own_calls + self._max_calls / 2:
+            clock.advance(_SLOW_CALL)
+
+    def _due(self, faults: list[Fault]) -> Fault | None:
+        """Faults on one call strike its attempts in the order that they were given."""
+        with self._lock:
+            for fault in faults:
+                if fault.times == ALWAYS or self.struck[fault] < fault.times:
+                    self.struck[fault] += 1
+                    return fault
+                self.retried.add(fault)
+        return None
+
+    def _loop_for(self, request: Request) -> Fault | None:
+        """Once it has begun, it answers whatever that part of the target asks next."""
+        for fault in [each for each in list(self.struck) if each.kind == LOOP]:
+            call = self._known[fault.call]
+            assert call.request and call.said
+            same_api = (call.node, call.request.path, "chat") == (_node(), request.path, request.kind)
+            if same_api and (offers_tools(request) if call.said.tool_calls else call.site == _site()):
+                self.struck[fault] += 1
+                return fault
+        return None
+
+    def _effect(self, fault: Fault) -> Effect:
+        return self._known[fault.call].effects[fault.kind, fault.detail]
+
+    def _strike(self, fault: Fault, request: Request, slots: list[Slot]) -> Response:
+        for slot in slots:
+            self._claims.give_back(slot)  # the recording is kept for a retry
+        call, effect, api = self._known[fault.call], self._effect(fault), api_of(request)
+        if isinstance(effect, Said) and api and call.response:
+            effect = respond(api, effect, request, call.response, self.watch.counts["calls"])
+        if isinstance(effect, Response) and effect.status < 400 and not effect.cut_off:
+            assert call.recording is not None
+            self.last_failure = None
+            self._enter([replace(slots[0], recording=replace(call.recording, response=effect))], "replayed")
+            return effect
+        self.last_failure = fault.kind
+        self._enter(slots[:1], "failed")
+        if isinstance(effect, type):
+            raise effect
+        assert isinstance(effect, Response)
+        return effect
+
+    def _unrecorded(self, request: Request, slot: Slot) -> Response:
+        if not self.struck:
+            self.watch.count("misses", self._max_calls)
+            raise self._miss(slot)
+        self.unrecorded.append(_node())
+        self.last_failure = UNRECORDED
+        self._enter([slot], "failed")
+        return refused(request, 503, "The service is unavailable.")
+
+
+def _node() -> str:
+    step = current_step.get()
+    return step.node if step else ""
+
+
+def _site() -> frozenset[str]:
+    return frozenset(callers_of(sys._getframe()))

@@ -1,0 +1,69 @@
+"""Runs one trial on a thread of its own, and gives up on it when it hangs."""
+
+import ctypes
+import sys
+import threading
+import time
+from contextlib import suppress
+
+from evalkit.runner.trial import Trial
+from evalkit.stress.clock import real_monotonic
+from evalkit.stress.places import callers_of
+from evalkit.stress.watch import Hang, Hung, Watch
+
+_POLL = 0.05
+_TO_UNWIND = 0.25
+
+
+def run_watched(trial: Trial, watch: Watch, timeout: float, most_busy: float) -> None:
+    """Leaves any hang on the watch. `most_busy` is in processor seconds without a call or a sleep."""
+    ended = threading.Event()
+
+    def run() -> None:
+        with suppress(Hung):
+            try:
+                trial.run()
+            finally:
+                ended.set()
+                watch.changed.set()
+
+    thread = threading.Thread(target=run, name="evalkit-stress", daemon=True)
+    started, progress, busy_since = real_monotonic(), 0, time.process_time()
+    thread.start()
+    while not watch.changed.wait(_POLL):
+        if watch.counts.total() != progress:
+            progress, busy_since = watch.counts.total(), time.process_time()
+        if time.process_time() - busy_since > most_busy:
+            watch.hang = _stuck(thread, "it went round without end, making no call")
+        elif real_monotonic() - started - trial.player.waited > timeout:
+            watch.hang = _stuck(thread, f"it gave no result within {timeout:g} seconds")
+        if watch.hang:
+            break
+    if not ended.wait(_TO_UNWIND):
+        watch.hang = watch.hang or watch.oversleeping
+        watch.over.set()
+        _abandon(thread, ended)
+        trial.player.close()
+    watch.over.set()
+
+
+def _stuck(thread: threading.Thread, text: str) -> Hang:
+    frames = sys._current_frames()
+    workers = [each for each in threading.enumerate() if each.name == "evalkit-loop"]
+    lines = [line for each in (thread, *workers) for line in callers_of(frames.get(each.ident or 0))]
+    return Hang(text, line=next(iter(lines), ""), slow=True)
+
+
+def _abandon(thread: threading.Thread, ended: threading.Event) -> None:
+    if not ended.wait(_POLL):
+        _interrupt(thread)
+        ended.wait(_TO_UNWIND)
+    loop = sys.modules.get("evalkit.targets.loop")
+    if loop is not None and loop.abandon_if_blocked():
+        for each in threading.enumerate():
+            if each.name == "evalkit-loop":
+                _interrupt(each)
+
+
+def _interrupt(thread: threading.Thread) -> None:
+    ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread.ident or 0), ctypes.py_object(Hung))
