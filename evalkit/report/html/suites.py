@@ -1,0 +1,110 @@
+"""What the page says of whole suites: the headline, slices, the confusion matrix and the judges."""
+
+from collections import Counter
+from math import ceil
+from typing import NamedTuple
+
+from evalkit.gate.as_json import confusion
+from evalkit.gate.figures import figure_for
+from evalkit.gate.pairing import count, pair, slices
+from evalkit.gate.verdict import Figure, JudgeStanding, SuiteVerdict, Verdict
+from evalkit.run import Run, is_budget
+from evalkit.settings.gate import GateSettings
+
+MOST_SLICES = 12
+LARGEST_MATRIX = 12
+_SHADES = 4
+
+
+def is_trusted(suite: SuiteVerdict) -> bool:
+    """A suite that fails may be invalid as well, which its verdict alone does not show."""
+    return all(reason.verdict != "invalid" for reason in suite.reasons)
+
+
+def headline(verdict: Verdict) -> str:
+    total = len(verdict.suites)
+    alike = [suite for suite in verdict.suites if suite.verdict == verdict.verdict]
+    if not alike:
+        return "This run cannot be trusted"
+    if len(alike) < total:
+        who = f"{len(alike)} of {count(total, 'suite')}"
+    else:
+        who = {1: "The suite", 2: "Both suites"}.get(total, f"All {total} suites")
+    told = {"fail": "failed", "invalid": "cannot be trusted", "inconclusive": "could not be decided"}
+    return f"{who} {told.get(verdict.verdict, 'passed')}"
+
+
+def judge_standings(suite: SuiteVerdict) -> dict[str, JudgeStanding]:
+    names = (name for name in suite.run.metrics if name.startswith("judge:"))
+    return {name: suite.judges.get(name, JudgeStanding("uncalibrated")) for name in names}
+
+
+class Slice(NamedTuple):
+    name: str
+    cases: int
+    gated: bool
+    figures: list[Figure]
+
+
+class Slices(NamedTuple):
+    metrics: list[str]
+    rows: list[Slice]
+    left_out: int
+
+
+def slices_of(suite: SuiteVerdict) -> Slices:
+    """Those that did not pass, the other gated ones, then the largest. They are shown weakest first."""
+    metrics = [name for name in suite.run.metrics if not is_budget(name)]
+    gated = {(figure.slice, figure.metric): figure for figure in suite.figures if figure.slice is not None}
+    names = {name for name, _ in gated}
+    failing = {name for (name, _), figure in gated.items() if figure.verdict != "pass"}
+    groups = slices(pair(suite.run, None)[0], GateSettings(slices="*")) if metrics else []
+    groups.sort(key=lambda group: (group.name not in failing, group.name not in names, -len(group.cases)))
+    rows = [
+        Slice(
+            str(group.name),
+            len(group.cases),
+            group.name in names,
+            [gated.get((str(group.name), name)) or figure_for(name, group) for name in metrics],
+        )
+        for group in groups[:MOST_SLICES]
+    ]
+    rows.sort(key=lambda row: (row.name not in failing, _mean(row.figures)))
+    return Slices(metrics, rows, len(groups) - len(rows))
+
+
+def _mean(figures: list[Figure]) -> float:
+    values = [figure.value for figure in figures if figure.value is not None]
+    return sum(values) / len(values) if values else float("inf")
+
+
+class Cell(NamedTuple):
+    times: int
+    right: bool
+    shade: int  # from 0 to _SHADES, by its share of the row
+
+
+class Matrix(NamedTuple):
+    """With too many labels for a table, `rows` is empty and `mistakes` has the commonest."""
+
+    labels: list[str]
+    rows: dict[str, list[Cell]]
+    mistakes: list[tuple[tuple[str, str], int]]
+
+
+def matrix_of(run: Run) -> Matrix | None:
+    matrix = confusion(run)
+    if not matrix:
+        return None
+    strays = {taken for row in matrix.values() for taken in row} - matrix.keys()
+    labels = [*sorted(matrix), *sorted(strays)]
+    if len(labels) > LARGEST_MATRIX:
+        wrong = {(label, t): n for label, row in matrix.items() for t, n in row.items() if t != label}
+        return Matrix(labels, {}, Counter(wrong).most_common(LARGEST_MATRIX))
+    rows = {
+        label: [
+            Cell(row[taken], taken == label, ceil(_SHADES * row[taken] / row.total())) for taken in labels
+        ]
+        for label, row in sorted(matrix.items())
+    }
+    return Matrix(labels, rows, [])
