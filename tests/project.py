@@ -1,15 +1,19 @@
 """Builds a small project on disk, and runs commands in it as a user would."""
 
+import atexit
 import json
 import os
 import shutil
 import subprocess
 import sys
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from textwrap import dedent
 
 REPOSITORY = Path(__file__).parent.parent
+_PRELOADED = ("evalkit.cli.score", "evalkit.report.terminal", "evalkit.graph", "tabulate")
 _NOT_INHERITED = ("CI", "GITHUB_", "OPENAI_", "ANTHROPIC_", "PYTEST_", "CHAT_", "EMBEDDING_")
 
 
@@ -90,7 +94,42 @@ class Project:
 
     def run(self, *arguments, code=None, **env):
         """Run `evalkit`, which may never print a traceback. With `code`, check the exit code too."""
-        finished = self.python("-m", "evalkit", *arguments, **env)
+        # What the interpreter reads as it starts needs a real start.
+        fresh = any(name.startswith(("PYTHON", "LC_", "LANG")) for name in self._changed(env))
+        finished = self.python("-m", "evalkit", *arguments, **env) if fresh else self._forked(arguments, env)
         assert "Traceback (most recent call last)" not in finished.text, finished.text
         assert code in (None, finished.code), finished.text
         return finished
+
+    def _changed(self, env):
+        return [name for name, value in (self.env | env).items() if os.environ.get(name) != value]
+
+    def _forked(self, arguments, env):
+        with TemporaryDirectory() as folder, _fork_server() as server:
+            files = [Path(folder, "out"), Path(folder, "err")]
+            for file in files:
+                file.touch()
+            job = {
+                "cwd": self.root,
+                "env": self.env | env,
+                "arguments": [*map(str, arguments)],
+                "files": files,
+            }
+            print(json.dumps(job, default=str), file=server.stdin, flush=True)
+            code = int(server.stdout.readline())
+            return Finished(code, *(file.read_text(encoding="utf-8") for file in files))
+
+
+_idle_servers = []
+
+
+@contextmanager
+def _fork_server():
+    try:
+        server = _idle_servers.pop()
+    except IndexError:
+        command = [sys.executable, "-P", Path(__file__).with_name("forking.py"), *_PRELOADED]
+        server = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+        atexit.register(server.communicate)
+    yield server
+    _idle_servers.append(server)

@@ -1,4 +1,4 @@
-"""What `score` and `merge` share: the options that choose a baseline, and the files written from a verdict."""
+"""What `score` and `merge` share: the choice of a baseline, and the files written from a verdict."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -73,9 +73,9 @@ class Reports:
     save_outputs: Path | None = None
 
     def deliver(self, verdict: Verdict) -> int:
-        """Write the files, print the verdict, and return the exit code. A file that cannot be written counts."""
+        """Write the files, print the verdict, and return the exit code."""
         summary = os.environ.get("GITHUB_STEP_SUMMARY")
-        writers = [
+        writers: list[tuple[Path | None, Callable[[Verdict, Path], None]]] = [
             (self.save, _write_run),
             (self.save_outputs, _write_outputs),
             (self.html, _write_html),

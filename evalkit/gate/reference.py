@@ -84,7 +84,8 @@ class Reference:
         yield from (f"{what}: {some(ids, most=_MOST_LISTED)}" for what, ids in cases.items() if ids)
         for name, figure in verdict.metrics.items():
             if (figure.worse or figure.better) and figure.baseline is not None and figure.paired is not None:
-                yield f"{name} went from {number(figure.baseline)} to {number(figure.paired, figure.baseline)}"
+                was, now = number(figure.baseline, figure.paired), number(figure.paired, figure.baseline)
+                yield f"{name} went from {was} to {now}"
 
     def _read(self, name: str) -> str:
         return self._git("cat-file", "blob", f"{self._commit}:./{name}")

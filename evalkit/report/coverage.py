@@ -16,7 +16,7 @@ def draw(topology: Topology, coverage: Coverage) -> str:
 
 
 def render_coverage(topology: Topology, coverage: Coverage) -> str:
-    parts = {"nodes": coverage.nodes, "conditional edges": coverage.edges}
+    parts: dict[str, dict[Any, int]] = {"nodes": coverage.nodes, "conditional edges": coverage.edges}
     reached = [f"{sum(map(bool, counts.values()))} of {len(counts)} {what}" for what, counts in parts.items()]
     lines = [f"coverage {coverage.share:.3f}: {', '.join(reached)}"]
     if unreached := coverage.unreached():

@@ -12,7 +12,7 @@ from evalkit.report.text import one_line, printable
 _LONGEST = 60_000
 _MOST_ROWS = 25
 _ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;"}
-_MARKUP = re.compile(r"[&<>\\`*\[\]|~#!$]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|(?<=^\d)[.)]")
+_MARKUP = re.compile(r"[&<>\\`*\[\]|~#!$]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|(?<=^\d)[.)](?= )")
 # What a forge would turn into a link or a mention. A word joiner, which takes no room, prevents that.
 _LINKED = re.compile(r"(?<![^\W_])@|@(?=[\w-]+\.)|:(?=//)|(?<=www)(?=\.)")
 

@@ -31,7 +31,9 @@ def case_result(case: Case, trials: Sequence[Trial], bench: Bench) -> CaseResult
     if any(outcome.trace.root.rounds for outcome in worst.outcomes):
         result.steps = tuple(_step_digest(step) for outcome in worst.outcomes for step in outcome.trace.steps)
     if case.turns:
-        result.turns = tuple(_lowest(each.scores[at] for each in attempts) for at in range(len(case.turns)))
+        # A conversation that crashed ends with that turn.
+        reached = min(len(attempt.outcomes) for attempt in attempts) if result.error else len(case.turns)
+        result.turns = tuple(_lowest(each.scores[at] for each in attempts) for at in range(reached))
     if bench.detailed:
         result.detail = Detail(case, attempts)
     return result

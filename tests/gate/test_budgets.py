@@ -1,0 +1,64 @@
+"""Tokens, cost, calls, steps and latency."""
+
+import json
+
+import pytest
+
+from tests.agents import ASKING, ROUTER, configure, recorded, routed
+
+ROWS = [{"id": "refund", "input": "docs refund", "expected": {"route": "rag"}}, routed("hello", "chat")]
+ALL = 'metrics = ["tokens", "tokens:rag", "cost", "model_calls", "steps", "latency"]'
+PRICE = "[prices.fake-model]\ninput = 2\noutput = 10"
+
+
+def test_budgets_by_case_and_node(project, model):
+    recorded(project, ROUTER, ROWS, target="agent:graph", settings=ALL, gate=PRICE)
+    suite = project.run("score", "--json", code=0).suite
+    cassettes = [json.loads(project.read(f"cassettes/routing/{row['id']}.json")) for row in ROWS]
+    assert {name: figure["value"] for name, figure in suite["metrics"].items()} == pytest.approx(
+        {
+            "tokens": 12,
+            "tokens:rag": 6,
+            "cost": (10 * 2 + 2 * 10) / 1e6,
+            "model_calls": 1,
+            "steps": 2,
+            "latency": sum(each["calls"][0]["latency"] for each in cassettes) / 2,
+        }
+    )
+    assert (suite["usage"]["rag"]["input_tokens"], suite["usage"]["route"]["calls"]) == (10, 0)
+
+
+def test_a_budget_is_gated_only_by_max_or_max_rise(project, model):
+    settings = 'metrics = ["model_calls"]'
+    recorded(project, ASKING, [routed("a")], settings=settings)
+    project.edit("agent.py", "return model", "model.complete('again')\n    return model")
+    project.run("record", code=0)
+    for limit, code in [
+        ("", 0),
+        ("max_rise = {N = 1}", 0),
+        ("max_rise = {N = 0.5}", 1),
+        ("max = {N = 1}", 1),
+    ]:
+        configure(project, settings, limit.replace("N", "model_calls"))
+        project.run("score", code=code)
+
+
+def test_an_unknown_price_is_unknown_and_cannot_pass_a_limit(project, model):
+    recorded(project, ASKING, [routed("a")], settings='metrics = ["cost"]')
+    assert project.run("score", "--json", code=0).suite["metrics"]["cost"]["value"] is None
+    configure(project, 'metrics = ["cost"]', "max = {cost = 100}")
+    assert "price of fake-model is unknown" in project.run("score", code=2).out
+
+
+def test_a_well_known_model_needs_no_price(project, model):
+    recorded(
+        project, ASKING.replace("fake-model", "gpt-4o-mini"), [routed("a")], settings='metrics = ["cost"]'
+    )
+    cost = project.run("score", "--json", code=0).suite["metrics"]["cost"]["value"]
+    assert cost == pytest.approx((10 * 0.15 + 2 * 0.60) / 1e6)
+
+
+def test_a_budget_for_a_misspelt_node_is_invalid(project, model):
+    recorded(project, ROUTER, ROWS, target="agent:graph")
+    configure(project, target="agent:graph", gate='max = {"tokens:rga" = 1}')
+    assert "names no node" in project.run("accept", code=2).out

@@ -1,0 +1,118 @@
+"""Git refs, JUnit, Markdown, saved runs and shards."""
+
+import subprocess
+from xml.etree import ElementTree
+
+import pytest
+from markdown_it import MarkdownIt
+
+from tests.agents import answer, configure, lookup_suite, routed
+
+HOSTILE = "<img src=x> | **b** [l](http://x) `c` _i_ ~~s~~ ]]> &amp; \\* @team"
+REF = ("--baseline-ref", "main")
+
+
+def commit(project):
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.com"]
+    for words in (["init", "-b", "main"], ["add", "."], [*identity, "commit", "-m", "x", "--allow-empty"]):
+        subprocess.run(["git", *words], cwd=project.root.parent, check=True, capture_output=True)
+
+
+def test_a_branch_cannot_accept_its_own_regression(project):
+    lookup_suite(project)
+    commit(project)
+    project.run("score", *REF, code=0)
+    answer(project, one="b")
+    project.run("accept", code=0)
+    configure(project, gate="max_drop = 1")
+    project.run("score", code=0)
+    project.run("score", *REF, code=1)
+    out = project.run("score", *REF, "--allow-baseline-change", code=0).out
+    assert "cases accepted as worse: one" in out
+    assert "gate.max_drop changed from 0.0 to 1" in out
+
+
+def test_a_branch_cannot_drop_a_case_or_a_suite(project):
+    rows = lookup_suite(project)
+    commit(project)
+    project.goldset("routing", rows[1:])
+    project.run("accept", code=0)
+    assert "--allow-baseline-change" in project.run("score", *REF, code=2).out
+    project.goldset("other", rows)
+    configure(project, name="other")
+    project.run("accept", code=0)
+    assert '"routing" is in main, but gone' in project.run("score", *REF, code=2).out
+    assert (
+        '"routing" is in main, but gone' in project.run("score", *REF, "--allow-baseline-change", code=0).out
+    )
+
+
+def test_an_unknown_ref_is_invalid(project):
+    lookup_suite(project)
+    commit(project)
+    assert "fetch the ref" in project.run("score", "--baseline-ref=--output=x", code=2).out
+
+
+def test_junit_agrees_with_the_exit_code(project):
+    lookup_suite(project, [routed(HOSTILE, input="\x00"), routed("two")])
+    project.run("score", "--junit", "out.xml", code=0)
+    assert ElementTree.parse(project.root / "out.xml").getroot().get("failures") == "0"
+    answer(project, **{"\x00": "!raise"})
+    project.run("score", "--junit", "out.xml", code=1)
+    cases = ElementTree.parse(project.root / "out.xml").iter("testcase")
+    failed = {case.get("name"): case.find("failure") is not None for case in cases}
+    assert failed == {HOSTILE: True, "two": False, "verdict": True}
+    project.write("evalkit.toml", "broken")
+    project.run("score", "--junit", "out.xml", code=2)
+    assert ElementTree.parse(project.root / "out.xml").getroot().get("errors") == "1"
+
+
+def test_the_step_summary_is_appended_and_keeps_text_as_text(project):
+    lookup_suite(project, [routed(HOSTILE), routed("two")])
+    answer(project, **{HOSTILE: "b"})
+    summary = project.write("summary.md", "earlier step\n\n")
+    project.run("score", "--markdown", "out.md", code=1, GITHUB_STEP_SUMMARY=str(summary))
+    assert summary.read_text() == "earlier step\n\n" + project.read("out.md")
+    blocks = MarkdownIt("commonmark").enable(["table", "strikethrough"]).parse(project.read("out.md"))
+    inline = [token for block in blocks for token in block.children or ()]
+    assert {token.type for token in inline} == {"text", "strong_open", "strong_close"}
+    assert HOSTILE in [token.content.replace("\u2060", "") for token in inline]
+
+
+def test_compare_sets_runs_and_baselines_side_by_side(project):
+    lookup_suite(project)
+    answer(project, one="b")
+    project.run("score", "--save", "run.jsonl", code=1)
+    baseline = "reports/baselines/routing.jsonl"
+    assert "1.000 → 0.750" in project.run("compare", baseline, "run.jsonl", code=1).out
+    assert project.run("compare", "run.jsonl", baseline, "--json", code=0).suite["gains"][0]["case"] == "one"
+    project.write("run.jsonl", "\n".join(project.read("run.jsonl").splitlines()[:-1]))
+    assert "not whole" in project.run("compare", baseline, "run.jsonl", code=2).err
+
+
+@pytest.fixture
+def shard(project):
+    lookup_suite(project, [routed(f"case-{number}") for number in range(30)])
+
+    def run(part):
+        name = f"{part.replace('/', '-')}.jsonl"
+        assert project.run("score", "--shard", part, "--save", name, "--json", code=0).suite["cases"] < 30
+        return name
+
+    return run
+
+
+def test_merged_shards_give_the_verdict_of_one_run(project, shard):
+    answer(project, **{"case-3": "b", "case-17": "!raise"})
+    merged = project.run("merge", shard("1/3"), shard("2/3"), shard("3/3"), "--json", code=1)
+    assert merged.json == project.run("score", "--json", code=1).json
+
+
+def test_a_missing_repeated_or_mismatched_shard_is_invalid(project, shard):
+    first, second = shard("1/2"), shard("2/2")
+    project.run("merge", first, second, code=0)
+    assert "2/2 is missing" in project.run("merge", first, code=2).out
+    assert "1/2 is repeated" in project.run("merge", first, first, second, code=2).out
+    assert "do not match" in project.run("merge", first, shard("2/3"), code=2).out
+    project.edit("goldsets/routing.jsonl", '"input": "case-1"', '"input": "case-2"')
+    assert "do not match" in project.run("merge", first, shard("2/2"), code=2).out

@@ -1,0 +1,89 @@
+"""Statistical mode, and repeated trials."""
+
+import itertools
+import json
+
+import pytest
+from scipy.stats import binomtest
+
+from tests.agents import ASKING, answer, configure, lookup_suite, recorded, routed
+
+STATISTICAL = 'mode = "statistical"'
+
+
+@pytest.fixture
+def resample(project):
+    """Score a fresh sample of 200 replies, in which so many cases got worse and so many better."""
+    rows = [routed(f"c{number:03}", tags=[f"part:{number % 2}"]) for number in range(200)]
+    lookup_suite(project, rows, gate=STATISTICAL, **{row["id"]: "b" for row in rows[150:]})
+
+    def score(worse, better, gate=""):
+        answer(project, **{row["id"]: "b" for row in rows[:worse]})
+        answer(project, **{row["id"]: "a" for row in rows[150 : 150 + better]})
+        configure(project, gate=f"{STATISTICAL}\n{gate}")
+        project.run("score", "--save", "run.jsonl")
+        # A function that calls no model holds no noise, so the saved run is given other replies.
+        header, *cases = map(json.loads, project.read("run.jsonl").splitlines())
+        lines = [header, *({**case, "replies": "fresh"} for case in cases)]
+        project.write("run.jsonl", "".join(json.dumps(line) + "\n" for line in lines))
+        return project.run("compare", "reports/baselines/routing.jsonl", "run.jsonl", "--json")
+
+    return score
+
+
+@pytest.mark.parametrize(
+    ("worse", "better", "verdict", "code"),
+    [(0, 0, "pass", 0), (2, 2, "pass", 0), (12, 7, "inconclusive", 0), (15, 3, "fail", 1)],
+)
+def test_noise_is_told_from_harm(resample, worse, better, verdict, code):
+    finished = resample(worse, better)
+    assert (finished.json["verdict"], finished.code) == (verdict, code)
+    exact = binomtest(worse, worse + better, alternative="greater").pvalue if worse else 1
+    assert finished.suite["metrics"]["routing_accuracy"]["p_value"] == pytest.approx(exact)
+
+
+def test_inconclusive_says_what_would_settle_it_and_can_fail_the_build(resample):
+    finished = resample(12, 7, 'on_inconclusive = "fail"')
+    assert (finished.json["verdict"], finished.code) == ("inconclusive", 1)
+    assert "can detect a drop of" in finished.json["reasons"][0]
+    assert "would settle it" in finished.json["reasons"][0]
+
+
+def test_slices_are_corrected_for(resample):
+    assert resample(5, 0).code == 1  # p = 1/32
+    finished = resample(5, 0, 'slices = ["part:0", "part:1"]')
+    assert finished.suite["metrics"]["routing_accuracy"]["p_value"] == pytest.approx(3 / 32)
+    assert finished.code == 0
+
+
+def test_a_significant_drop_within_max_drop_does_not_fail(resample):
+    assert resample(15, 3, "max_drop = 0.15").json["verdict"] == "pass"
+
+
+def test_where_no_model_is_called_one_loss_is_no_noise(project):
+    lookup_suite(project, gate=STATISTICAL)
+    answer(project, one="b")
+    assert "replies did not change" in project.run("score", code=1).out
+
+
+def test_a_loss_is_noise_only_if_the_reply_changed(project, model):
+    model.reply = lambda body: "a"
+    recorded(project, ASKING, [routed(case) for case in "abcd"], gate=STATISTICAL)
+    project.edit("agent.py", ").text", ").text * (2 if text == 'b' else 1)")
+    project.run("score", code=1)
+    model.reply = lambda body: "x" if body["messages"][-1]["content"] == "b" else "a"
+    project.run("record", "--all", code=0)
+    assert project.run("score", "--json", code=0).json["verdict"] == "inconclusive"
+
+
+def test_trials_are_separate_samples_and_a_case_counts_once(project, model):
+    flips = itertools.cycle("aab")
+    replies = {"steady": lambda: "a", "wrong": lambda: "b", "unstable": lambda: next(flips)}
+    model.reply = lambda body: replies[body["messages"][-1]["content"]]()
+    recorded(project, ASKING, [routed(case) for case in replies], settings="repeat = 3")
+    assert len(model.requests) == 9
+    suite = project.run("score", "--json", code=0).suite
+    figure, repeats = suite["metrics"]["routing_accuracy"], suite["repeats"]["routing_accuracy"]
+    assert (figure["value"], figure["scored"]) == (pytest.approx((1 + 0 + 2 / 3) / 3), 3)
+    assert repeats == {"trials": 3, "pass_at_k": 2 / 3, "pass_all_k": 1 / 3, "unstable": ["unstable"]}
+    assert "--repeat 4" in project.run("score", "--repeat", 4, code=2).out

@@ -1,0 +1,114 @@
+"""A bare `pytest` gives the command's verdict."""
+
+import pytest
+
+from tests.agents import ASKING, answer, lookup_suite, recorded, routed
+
+
+def run_pytest(project, *options):
+    # Other installed plugins are slow to load, and have no part in this.
+    plugins = ["-p", "evalkit.pytest_plugin", "-p", "xdist.plugin", "-p", "no:cacheprovider"]
+    return project.python("-m", "pytest", "-q", *plugins, *options, PYTEST_DISABLE_PLUGIN_AUTOLOAD="1")
+
+
+@pytest.mark.parametrize("options", [[], ["-n", "2"], ["."], ["goldsets/routing.jsonl"]])
+def test_the_verdict_is_an_item_that_names_the_cases(project, options):
+    lookup_suite(project)
+    answer(project, two="b")
+    finished = run_pytest(project, *options)
+    assert finished.code == 1
+    assert "1 failed, 4 passed" in finished.out
+    assert "FAILED goldsets/routing.jsonl::verdict" in finished.out
+    assert '"two"  routing_accuracy 1.000 → 0.000' in finished.out
+
+
+@pytest.mark.parametrize("options", [[], ["-n", "2"]])
+def test_gold_sets_are_collected_whatever_testpaths_says_and_run_once(project, options):
+    lookup_suite(project)
+    project.edit("agent.py", "def run(text):", "def run(text):\n    print(text, file=open('ran.txt', 'a'))")
+    project.write("pytest.ini", "[pytest]\ntestpaths = unit\n")
+    project.write("unit/test_own.py", "def test_own(): assert 1 + 1 == 2")
+    finished = run_pytest(project, *options)
+    assert (finished.code, "6 passed" in finished.out) == (0, True)
+    assert len(project.read("ran.txt").split()) == 4
+    assert "1 passed" in run_pytest(project, "unit").out
+
+
+def test_a_case_fails_for_what_it_shows_alone(project, model):
+    agent = ASKING + "\n    def wrapped(text): return run(text)\n"
+    rows = [routed("a"), routed("missed"), routed("crashed"), routed("vital", "vital", must_pass=True)]
+    recorded(project, agent, rows, target="agent:wrapped")
+    (project.root / "cassettes/routing/missed.json").unlink()
+    project.edit("agent.py", "return run(text)", "return 1 / 0 if text == 'crashed' else run(text)[:1]")
+    out = run_pytest(project).out
+    failed = {line.split("::")[1].split()[0] for line in out.splitlines() if line.startswith("FAILED")}
+    assert failed == {"missed", "crashed", "vital", "verdict"}
+
+
+def test_a_narrowed_run_has_no_verdict_and_says_so(project):
+    lookup_suite(project)
+    answer(project, two="b")
+    for options in (["-k", "not one"], ["goldsets/routing.jsonl::two"]):
+        finished = run_pytest(project, *options)
+        assert (finished.code, "narrowed" in finished.out) == (0, True)
+    assert run_pytest(project, "goldsets/routing.jsonl::verdict").code == 1
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "expected"),
+    [
+        ("reports/baselines/routing.jsonl", None, "there is no baseline"),
+        ("goldsets/routing.jsonl", None, "does not exist"),
+        ("goldsets/routing.jsonl", "", "no cases"),
+        ("evalkit.toml", "broken", "not valid TOML"),
+        ("evalkit.toml", "", "is gone"),
+        ("agent.py", "broken(", "does not import"),
+    ],
+)
+def test_what_makes_the_command_invalid_makes_pytest_red(project, file, text, expected):
+    lookup_suite(project)
+    project.write("test_own.py", "def test_own(): assert 1 + 1 == 2")
+    if text is None:
+        (project.root / file).unlink()
+    else:
+        project.write(file, text)
+    finished = run_pytest(project)
+    assert (finished.code, expected in finished.out) == (1, True), finished.text
+
+
+def test_an_unrelated_run_loads_next_to_nothing(project):
+    test = """
+        import sys
+
+        def test_modules():
+            loaded = {name for name in sys.modules if name.startswith(("evalkit", "pydantic"))}
+            assert loaded == {"evalkit", "evalkit.pytest_plugin", "evalkit.root"}
+    """
+    project.write("test_own.py", test)
+    assert run_pytest(project).code == 0
+
+
+def test_the_plugin_is_loaded_by_its_entry_point(project):
+    assert "--no-goldsets" in project.python("-m", "pytest", "--help").out
+
+
+def test_the_fixture_records_replays_and_notices_a_swallowed_miss(project, model):
+    test = """
+        import pytest
+
+        @pytest.mark.cassette(model="fake-model")
+        def test_echo(mock_model):
+            try:
+                reply = mock_model.complete("ping").text
+            except Exception:
+                reply = "ping"
+            assert reply == "ping"
+    """
+    project.write("test_own.py", test)
+    assert "There is no cassette" in run_pytest(project).out
+    assert run_pytest(project, "--evalkit-record").code == 0
+    assert run_pytest(project).code == 0
+    assert len(model.requests) == 1
+    project.edit("test_own.py", 'complete("ping")', 'complete("pong")')
+    finished = run_pytest(project)
+    assert (finished.code, "+ pong" in finished.out) == (1, True)

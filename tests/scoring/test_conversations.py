@@ -1,0 +1,66 @@
+"""Cases with `turns`."""
+
+from tests.agents import configure
+
+APPROVING = """
+    import operator
+    from typing import Annotated, TypedDict
+
+    from evalkit.graph import END, START, StateGraph, pause
+
+    class State(TypedDict, total=False):
+        input: str
+        heard: Annotated[list, operator.add]
+        status: str
+
+    builder = StateGraph(State)
+    builder.add_node("listen", lambda state: {"heard": [state["input"]], "status": "pending"})
+    builder.add_node("ask", lambda state: {"status": pause("Go ahead?")})
+    builder.add_edge(START, "listen")
+    builder.add_edge("listen", "ask")
+    builder.add_edge("ask", END)
+    graph = builder.compile()
+"""
+
+
+def talk(case, *turns):
+    return {"id": case, "turns": [{"input": given, "expected": expected} for given, expected in turns]}
+
+
+def test_a_turn_answers_a_pause_and_conversations_share_nothing(project):
+    project.write("agent.py", APPROVING)
+    rows = [
+        talk(
+            word,
+            (word, {"state": {"status": "pending", "__interrupt__": ["Go ahead?"]}}),
+            ("yes", {"state": {"status": "yes"}, "path": ["ask"], "forbidden": ["listen"]}),
+            ("more", {"state": {"heard": [word, "more"]}}),
+        )
+        for word in ("one", "two")
+    ]
+    project.goldset("routing", rows)
+    configure(project, target="agent:graph")
+    suite = project.run("score", "--json", "--jobs", 2, code=0).suite
+    assert {figure["value"] for figure in suite["metrics"].values()} == {1}
+    assert suite["wrong_turns"] == {"one": None, "two": None}
+
+
+def test_the_first_wrong_turn_is_named(project):
+    agent = """
+        seen = {}
+
+        def run(text, conversation, history):
+            seen.setdefault(conversation, []).append(text)
+            assert [turn["input"] for turn in history] == seen[conversation][:-1]
+            return str(len(history) / int(text))
+    """
+    project.write("agent.py", agent)
+    right, wrong = ("1", {"route": "0.0"}), ("1", {"route": "no"})
+    rows = [talk("good", right, ("2", {"route": "0.5"})), talk("bad", right, wrong, wrong)]
+    project.goldset("routing", [*rows, talk("crash", right, ("0", {}), right)])
+    configure(project)
+    suite = project.run("score", "--json", code=0).suite
+    assert suite["wrong_turns"] == {"good": None, "bad": 2, "crash": 2}
+    out = project.run("score", code=0).out
+    assert "1 of 3 conversations (33%) went right throughout" in out
+    assert "bad: first wrong at turn 2" in out
