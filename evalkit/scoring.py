@@ -93,7 +93,14 @@ def judge_run(
     if need_baseline is None:
         need_baseline = os.environ.get("CI", "").lower() not in ("", "0", "false")
     verdict = decide(run, baseline, suite.settings.gate, need_baseline=need_baseline)
-    # JUDGES
+    if suite.settings.gate.min_kappa is not None or any(name.startswith("judge:") for name in run.metrics):
+        from evalkit.gate.judges import assess_judges
+
+        assess_judges(verdict, suite)
+    if suite.saved_findings.exists():
+        from evalkit.stress.saved import recheck_saved
+
+        recheck_saved(verdict, suite)
     return verdict
 
 

@@ -73,6 +73,10 @@ class Suite:
     def baseline(self) -> Path:
         return baselines_folder(self.root) / f"{self.name}.jsonl"
 
+    @property
+    def saved_findings(self) -> Path:
+        return self.root / "reports" / "stress" / f"{self.name}.jsonl"
+
     def overridden(self, **options: Any) -> Self:
         """With the options given on the command line. None leaves a setting as it is."""
         given = {name: value for name, value in options.items() if value is not None}
