@@ -10,8 +10,9 @@ from evalkit.errors import ModelError, describe
 from evalkit.models.chat import ChatModel, checked, reply_from, trace_unplayed
 from evalkit.replay import embeddings
 from evalkit.replay.exchange import Request, Response
-from evalkit.replay.live import send_patiently
-from evalkit.replay.player import find_player, unplayed
+from evalkit.replay.faults import Fault
+from evalkit.replay.live import Send, send_patiently
+from evalkit.replay.player import Player, find_player, unplayed
 from evalkit.replay.replies import Reply, read_reply
 
 if TYPE_CHECKING:
@@ -48,7 +49,16 @@ class _Endpoint:
             trace_unplayed(request, read_reply(response), latency)
             return response
         player.shelf.secrets.learn(self._api_key)
-        return send_patiently(request, lambda asked: player.play(asked, send), self._retries, ModelError)[0]
+        return send_patiently(request, partial(self._play, player, send), self._retries, ModelError)[0]
+
+    def _play(self, player: Player, send: Send, request: Request) -> Response:
+        try:
+            response = player.play(request, send)
+        except Fault as fault:
+            raise ModelError(f"{self.name} did not answer ({describe(fault)})") from fault
+        if response.cut_off:
+            raise ModelError(f"{self.name} did not answer (the body was cut short)")
+        return response
 
     @cached_property
     def _client(self) -> "OpenAI":

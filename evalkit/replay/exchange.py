@@ -9,6 +9,8 @@ import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from http import HTTPStatus
+from textwrap import shorten
 from typing import Any, Literal, Self
 from urllib.parse import urlsplit
 
@@ -23,7 +25,7 @@ MAX_BODY_BYTES = 64_000_000
 _MODEL_ENDPOINT = re.compile(
     r"/(?:chat/completions|completions|embeddings|moderations|responses(?:/[\w/-]+)?|messages(?:/count_tokens)?)$"
 )
-_SERIAL_FIELDS = ("id", "created", "created_at", "system_fingerprint")
+_SERIAL_FIELDS = ("id", "created", "created_at", "system_fingerprint", "obfuscation")
 _EVENT_END = re.compile(r"(?<=\n\n)|(?<=\r\n\r\n)")
 # Only headers that change how a reply is read are kept, so cookies and account ids never are.
 _KEPT_HEADERS = re.compile(
@@ -90,6 +92,10 @@ def content_of(payload: Payload) -> bytes:
     return text.encode()
 
 
+def phrase(status: int) -> str:
+    return next((each.phrase for each in HTTPStatus if each == status), "")
+
+
 @dataclass(frozen=True, slots=True)
 class Request:
     method: str
@@ -149,9 +155,9 @@ class Response:
 
     def digest(self) -> str:
         """Stands for what was said. A reply that is recorded again, word for word, keeps it."""
-        if not isinstance(self.body, dict):
-            return digest(self.payload)
-        return digest({key: value for key, value in self.body.items() if key not in _SERIAL_FIELDS})
+        if "events" in self.payload:
+            return digest([_unserial(data_of(event)) or event for event in self.payload["events"]])
+        return digest(_unserial(self.body) if isinstance(self.body, dict) else self.payload)
 
     def error(self) -> Any:
         """What the body reports as an error, or a stream at its end."""
@@ -166,4 +172,15 @@ class Response:
         error = self.error()
         message = error.get("message") if isinstance(error, dict) else None
         said = str(message or content_of(self.payload).decode(errors="replace"))
-        return f"HTTP {self.status} {' '.join(said.split())[:300]}".rstrip()
+        # By whole words, since half a credential could not be recognised and hidden.
+        return shorten(
+            f"HTTP {self.status} {said[:5000]}",
+            320,
+            placeholder=" ...",
+            break_on_hyphens=False,
+            break_long_words=False,
+        )
+
+
+def _unserial(data: Any) -> Any:
+    return {key: data[key] for key in data if key not in _SERIAL_FIELDS} if isinstance(data, dict) else data

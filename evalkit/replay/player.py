@@ -3,7 +3,7 @@
 import threading
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from enum import Enum
 from typing import TYPE_CHECKING
@@ -112,7 +112,8 @@ class Player:
                 return replace(response, headers={**response.headers, "x-should-retry": "false"})
             for at, answer in zip(wanted, answers or [response], strict=True):
                 responses[at] = self._keep(slots[at], answer, latency / len(wanted))
-            self._save(now=self.closed)
+            with suppress(EvalkitError):  # the agent might catch it, and `close` will meet it again
+                self._save(now=self.closed)
         self._enter(slots, "live" if wanted else "replayed")
         return embeddings.join([responses[at] for at in range(len(slots))]) if texts else responses[0]
 
@@ -152,6 +153,10 @@ class Player:
         except EvalkitError as error:
             self.note("damaged", str(error))
             raise CassetteMiss(str(error)) from None
+        if slot.recording is None and self.mode is Mode.REPLAY:
+            recorded = (each.request for each in self.cassette.recordings)
+            if self.shelf.secrets.learn_hidden(request, recorded):
+                return self._claim(request)
         return slot
 
     def _is_wanted(self, slot: Slot) -> bool:
@@ -219,13 +224,10 @@ class Player:
         return response if slot.request.kind == "http" else recording.response
 
     def _save(self, now: bool) -> None:
-        try:
-            for cassette in list(self._written):
-                if now or cassette.is_due:
-                    cassette.hide(self.shelf.secrets)
-                    cassette.save()
-        except EvalkitError as error:
-            self.note("damaged", str(error))
+        for cassette in list(self._written):
+            if now or cassette.is_due:
+                cassette.hide(self.shelf.secrets)
+                cassette.save()
 
     def _enter(self, slots: list[Slot], source: Source) -> None:
         """Count the call, and put it in the trace unless it belongs to the process and not to the case."""

@@ -1,10 +1,15 @@
-"""Reads what a model said, and what that cost, out of its response."""
+"""Reads what a model said, and what that cost, out of its response.
+
+Three dialects, each whole or streamed: chat completions, the Responses API and Anthropic's messages.
+"""
 
 import json
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from typing import Any
 
-from evalkit.replay.exchange import Response
+from evalkit.replay.exchange import Response, data_of
 from evalkit.trace import ToolCall
 
 
@@ -21,22 +26,120 @@ class Reply:
 
 def read_reply(response: Response) -> Reply:
     """Whatever the response lacks, or holds in another shape, is left empty."""
-    body = response.body
+    if "events" not in response.payload:
+        return _whole(response.body)
+    events = [data for data in map(data_of, response.payload["events"]) if isinstance(data, dict)]
+    if last := _last(events, dict, "response"):
+        return _from_responses(last)
+    return _streamed_message(events) if _last(events, dict, "message") else _streamed_chat(events)
+
+
+def _whole(body: Any) -> Reply:
+    if _at(body, list, "output") is not None:
+        return _from_responses(body)
+    if _at(body, list, "content") is not None:
+        return _from_message(body)
     choice = _at(body, dict, "choices", 0)
+    calls = _at(choice, list, "message", "tool_calls") or ()
     return Reply(
-        text=_at(choice, str, "message", "content") or "",
-        tool_calls=tuple(_tool_call(call) for call in _at(choice, list, "message", "tool_calls") or ()),
+        text=_at(choice, str, "message", "content") or _at(choice, str, "text") or "",
+        tool_calls=tuple(
+            _tool_call(_at(call, dict, "function"), "arguments", _at(call, str, "id")) for call in calls
+        ),
         finish_reason=_at(choice, str, "finish_reason"),
         refusal=_at(choice, str, "message", "refusal"),
         model=_at(body, str, "model"),
-        input_tokens=_at(body, int, "usage", "prompt_tokens"),
-        output_tokens=_at(body, int, "usage", "completion_tokens"),
+        input_tokens=_count(body, "prompt_tokens"),
+        output_tokens=_count(body, "completion_tokens"),
     )
 
 
-def _tool_call(call: Any) -> ToolCall:
-    arguments = _at(call, object, "function", "arguments")
-    return ToolCall(_at(call, str, "function", "name") or "", _parsed(arguments), id=_at(call, str, "id"))
+def _streamed_chat(events: list[Any]) -> Reply:
+    choices = [
+        each for event in events for each in _at(event, list, "choices") or () if not _at(each, int, "index")
+    ]
+    pieces_of_call = defaultdict(list)
+    for choice in choices:
+        for piece in _at(choice, list, "delta", "tool_calls") or ():
+            pieces_of_call[_at(piece, int, "index")].append(piece)
+    calls = (
+        ToolCall(
+            _last(pieces, str, "function", "name") or "",
+            _parsed(_joined(pieces, "function", "arguments")),
+            id=_last(pieces, str, "id"),
+        )
+        for pieces in pieces_of_call.values()
+    )
+    return replace(
+        _whole({"model": _last(events, str, "model"), "usage": _last(events, dict, "usage")}),
+        text=_joined(choices, "delta", "content") or _joined(choices, "text"),
+        tool_calls=tuple(calls),
+        finish_reason=_last(choices, str, "finish_reason"),
+        refusal=_joined(choices, "delta", "refusal") or None,
+    )
+
+
+def _from_responses(body: Any) -> Reply:
+    items = _at(body, list, "output") or []
+    parts = [part for item in _of_type(items, "message") for part in _at(item, list, "content") or ()]
+    calls = tuple(
+        _tool_call(item, "arguments", _at(item, str, "call_id")) for item in _of_type(items, "function_call")
+    )
+    cut_short = _at(body, str, "incomplete_details", "reason")
+    return Reply(
+        text=_joined(parts, "text"),
+        tool_calls=calls,
+        finish_reason=_FINISH.get(cut_short, cut_short) or ("tool_calls" if calls else "stop"),
+        refusal=_joined(parts, "refusal") or None,
+        model=_at(body, str, "model"),
+        input_tokens=_count(body, "input_tokens"),
+        output_tokens=_count(body, "output_tokens"),
+    )
+
+
+def _from_message(body: Any) -> Reply:
+    blocks, reason = body["content"], _at(body, str, "stop_reason")
+    uncached = _count(body, "input_tokens")  # unlike OpenAI's figure, it leaves out the prompt cache
+    cached = sum(_count(body, f"cache_{use}_input_tokens") or 0 for use in ("read", "creation"))
+    return Reply(
+        text=_joined(blocks, "text"),
+        tool_calls=tuple(
+            _tool_call(each, "input", _at(each, str, "id")) for each in _of_type(blocks, "tool_use")
+        ),
+        finish_reason=_FINISH.get(reason, reason),
+        model=_at(body, str, "model"),
+        input_tokens=None if uncached is None else uncached + cached,
+        output_tokens=_count(body, "output_tokens"),
+    )
+
+
+def _streamed_message(events: list[Any]) -> Reply:
+    events_of_block = defaultdict(list)
+    for event in events:
+        events_of_block[_at(event, int, "index")].append(event)
+    blocks = [
+        {**block, "text": _joined(own, "delta", "text"), "input": _joined(own, "delta", "partial_json")}
+        for own in events_of_block.values()
+        if (block := _last(own, dict, "content_block"))
+    ]
+    message = _last(events, dict, "message")
+    final = {name: count for name, count in (_last(events, dict, "usage") or {}).items() if count is not None}
+    usage = {**(_at(message, dict, "usage") or {}), **final}
+    reason = _last(events, str, "delta", "stop_reason")
+    return _from_message({**message, "content": blocks, "usage": usage, "stop_reason": reason})
+
+
+_FINISH = {
+    "end_turn": "stop",
+    "stop_sequence": "stop",
+    "tool_use": "tool_calls",
+    "max_tokens": "length",
+    "max_output_tokens": "length",
+}
+
+
+def _tool_call(call: Any, arguments: str, call_id: str | None) -> ToolCall:
+    return ToolCall(_at(call, str, "name") or "", _parsed(_at(call, object, arguments)), id=call_id)
 
 
 def _parsed(arguments: Any) -> Any:
@@ -45,6 +148,23 @@ def _parsed(arguments: Any) -> Any:
         return json.loads(arguments or "{}") if isinstance(arguments, str) else arguments
     except (ValueError, RecursionError):
         return arguments
+
+
+def _count(body: Any, name: str) -> int | None:
+    count = _at(body, int, "usage", name)
+    return count if type(count) is int and count >= 0 else None
+
+
+def _of_type(items: Iterable[Any], name: str) -> list[Any]:
+    return [item for item in items if _at(item, str, "type") == name]
+
+
+def _joined(items: Iterable[Any], *path: str) -> str:
+    return "".join(_at(item, str, *path) or "" for item in items)
+
+
+def _last(items: list[Any], kind: type, *path: str) -> Any:
+    return next(filter(None, (_at(item, kind, *path) for item in reversed(items))), None)
 
 
 def _at(data: Any, kind: type, *path: str | int) -> Any:

@@ -1,24 +1,17 @@
 """The span in which one suite's calls are caught."""
 
-import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from types import TracebackType
 from typing import Self
 
 from evalkit.replay import context, hooks
 from evalkit.replay.claims import Slot
+from evalkit.replay.placeholders import placeholder_keys
 from evalkit.replay.player import Mode, Player
-from evalkit.replay.secrets import PLACEHOLDER
 from evalkit.replay.shelf import Shelf
 from evalkit.settings.suite import Suite
 from evalkit.trace import Incident
-
-# SDKs refuse to build a client without one of these.
-_KEY_VARIABLES = tuple(
-    f"{service}_API_KEY"
-    for service in ("OPENAI", "AZURE_OPENAI", "ANTHROPIC", "DEEPSEEK", "GROQ", "MISTRAL", "OPENROUTER")
-)
 
 
 class Session:
@@ -28,7 +21,7 @@ class Session:
         self.shelf = Shelf(suite.cassettes, settings.normalise, settings.allow_hosts, settings.timeout)
         self.startup: Player = _Startup(self.shelf, None, mode)  # active while the target is imported
         self.strays: Player = _Strays(self.shelf, None)
-        self._placeholders: list[str] = []
+        self._exits = ExitStack()
 
     def player(self, case_id: str, trial: int = 0, mode: Mode | None = None) -> Player:
         return Player(self.shelf, case_id, mode or self.mode, trial)
@@ -41,8 +34,7 @@ class Session:
     def __enter__(self) -> Self:
         hooks.install()
         if self.mode is Mode.REPLAY:
-            self._placeholders = [name for name in _KEY_VARIABLES if name not in os.environ]
-            os.environ.update(dict.fromkeys(self._placeholders, PLACEHOLDER))
+            self._exits.enter_context(placeholder_keys(self.shelf.folder))
         context.begin(self)
         return self
 
@@ -50,9 +42,7 @@ class Session:
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
         context.end(self)
-        for name in self._placeholders:
-            if os.environ.get(name) == PLACEHOLDER:
-                del os.environ[name]
+        self._exits.close()
         self.startup.close()
 
 
@@ -80,7 +70,7 @@ class _Strays(Player):
 
     def _explain(self, slot: Slot) -> str:
         return (
-            f"made a call ({slot.request.method} {slot.request.path[:100]}) from a thread that no running case "
-            "can be named for. Hand such work to a ThreadPoolExecutor, or run it in the caller's "
+            f"made a call ({slot.request.method} {slot.request.path[:100]}) from a thread that works for no "
+            "running case. Hand such work to a ThreadPoolExecutor, or run it in the caller's "
             "contextvars.copy_context(), and wait for it before the case returns."
         )

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
+from weakref import WeakValueDictionary
 
 from evalkit.plain import digest
 from evalkit.replay.hosts import Hosts
@@ -47,10 +48,14 @@ class Shelf:
         self.unreachable: set[str] = set()  # base URLs whose last live call got no answer
         self.first_askers: dict[tuple[str | None, str], int] = {}  # the trial that got a shared reply
         self._shared: list[Cassette] = []
+        self._in_use: WeakValueDictionary[str, Cassette] = WeakValueDictionary()
         self._lock = threading.Lock()
 
     def cassette(self, case_id: str) -> "Cassette":
-        return self.open(self.folder / file_name(case_id), case_id)
+        """One object for a file while any player holds it, so that no save undoes another's."""
+        cassette = self._in_use.get(case_id) or self.open(self.folder / file_name(case_id), case_id)
+        with self._lock:
+            return self._in_use.setdefault(case_id, cassette)
 
     def open(self, path: Path, case_id: str | None = None) -> "Cassette":
         from evalkit.replay.cassette import Cassette  # a target that calls no model never pays for this
@@ -68,9 +73,12 @@ class Shelf:
                 self._shared = [self.open(path) for path in [self.folder / SHARED, *others]]
             return self._shared
 
-    def share(self, recordings: "Sequence[Recording]") -> None:
+    def share(self, recordings: "Sequence[Recording]", *, replacing: bool = False) -> None:
         own = self.shared()[0]
+        copies = [replace(each, turn=0, trial=0) for each in recordings]
         with self._lock:
-            for recording in [each for each in recordings if not own.find(self.keys.of(each.request))]:
-                own.add(replace(recording, turn=0, trial=0))
+            if replacing:
+                own.remove({old for each in copies for old in own.find(self.keys.of(each.request))})
+            for copy in [each for each in copies if not own.find(self.keys.of(each.request))]:
+                own.add(copy)
         own.save()

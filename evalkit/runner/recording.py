@@ -1,6 +1,8 @@
 """Recording: run live, then replay what was recorded, to prove it and to find the one-off calls."""
 
-from evalkit.plain import canonical
+from urllib.parse import unquote_plus
+
+from evalkit.plain import canonical, to_json
 from evalkit.replay.exchange import Request
 from evalkit.replay.player import Mode
 from evalkit.run import CaseResult, Run
@@ -15,15 +17,19 @@ def record_cases(bench: Bench, watch: Watcher | None = None) -> Run:
     for path in sorted(bench.suite.cassettes.glob("*.json")):
         bench.session.shelf.open(path)  # a damaged one stops the command before any file has changed
     made: dict[str, set[_Identity]] = {}
+    crashed: set[str] = set()
 
     def note_calls(result: CaseResult, trials: list[Trial]) -> None:
         if not result.incidents and (used := _own_calls(trials)):
             made[result.id] = used
+        if result.error:
+            crashed.add(result.id)
         if watch is not None:
             watch(result, trials)
 
     def share_one_offs(result: CaseResult, trials: list[Trial]) -> None:
-        if not result.incidents and (one_offs := made[result.id] - _own_calls(trials)):
+        stopped_early = result.incidents or (result.error and result.id not in crashed)
+        if not stopped_early and (one_offs := made[result.id] - _own_calls(trials)):
             _share(one_offs, trials[0], bench)
 
     run = run_cases(bench, watch=note_calls)
@@ -31,6 +37,11 @@ def record_cases(bench: Bench, watch: Watcher | None = None) -> Run:
         recorded = (case for case in bench.goldset if case.id in made)
         replayed = run_cases(bench, recorded, mode=Mode.REPLAY, watch=share_one_offs)
         run.warnings += _unreplayable([result for result in replayed.cases if result.incidents])
+    if unlisted := sorted(bench.session.shelf.hosts.unlisted):
+        run.warnings.append(
+            f"the target made connections that cannot be recorded, and replay will refuse them. "
+            f"To let them through, give the suite: allow_hosts = {to_json(unlisted)}"
+        )
     return run
 
 
@@ -50,7 +61,7 @@ def _share(one_offs: set[_Identity], trial: Trial, bench: Bench) -> None:
     recordings = [
         each for each in cassette.recordings if (shelf.keys.of(each.request), each.trial) in one_offs
     ]
-    shelf.share(recordings)
+    shelf.share(recordings, replacing=bench.session.mode is Mode.RECORD_ALL)
     # One that quotes the case's input was cached by input. It stays too, so the case is charged for it.
     cassette.remove({each for each in recordings if not _quotes_input(each.request, trial)})
     cassette.save()
@@ -59,7 +70,8 @@ def _share(one_offs: set[_Identity], trial: Trial, bench: Bench) -> None:
 def _quotes_input(request: Request, trial: Trial) -> bool:
     if request.kind == "embedding":
         return any(turn.input == request.body["input"] for turn in trial.turns)
-    return any(canonical(turn.input).strip('"') in canonical(request.payload) for turn in trial.turns)
+    asked = canonical([unquote_plus(request.path), request.payload]).lower()
+    return any(canonical(turn.input).strip('"').strip().lower() in asked for turn in trial.turns)
 
 
 def _unreplayable(results: list[CaseResult]) -> list[str]:

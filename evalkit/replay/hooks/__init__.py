@@ -15,6 +15,11 @@ def install() -> None:
     threads.install()
     when_imported("httpx", _patch_httpx)
     when_imported("httpx2", _patch_httpx)
+    when_imported("urllib3", _patch_urllib3)
+
+
+def _patch_urllib3(library: ModuleType) -> None:
+    import_module("evalkit.replay.hooks.for_urllib3").patch(library)
 
 
 def _patch_httpx(library: ModuleType) -> None:

@@ -27,9 +27,10 @@ class Caught:
         self._url = urlsplit(url)
         self._from_sdk = "x-stainless-lang" in headers
         self._live_headers: Headers = []
+        self._size = len(body)
         self.request = Request.from_http(method, url, body, headers.get("content-type", ""))
         self.most_seconds = player.shelf.timeout * (1 if self.request.kind == "http" else _TIMEOUTS_PER_REPLY)
-        player.shelf.secrets.learn_headers(headers.items())
+        player.shelf.secrets.learn_headers(headers, url)
 
     @property
     def is_allowed(self) -> bool:
@@ -39,12 +40,22 @@ class Caught:
 
     def play(self, send: Send) -> Response:
         try:
+            if self._size > MAX_BODY_BYTES:
+                limit = f"over the limit of {MAX_BODY_BYTES:,} bytes"
+                text = f"sent a request that is {limit}. Name its host in `allow_hosts`."
+                self._player.note("refused", text)
+                raise CassetteMiss(f"The code {text}")
             return self._player.play(self.request, send)
         except CassetteMiss as miss:
             if not self._from_sdk:
                 raise
             # These SDKs take any exception for a network fault, and would back off and try again.
-            error = {"error": {"type": "evalkit_cassette_miss", "message": str(miss)}}
+            error = {
+                "error": {
+                    "type": "evalkit_cassette_miss",
+                    "message": self._player.shelf.secrets.clean(str(miss)),
+                }
+            }
             headers = {"content-type": "application/json", "x-should-retry": "false"}
             return Response(400, {"body": error}, headers)
 

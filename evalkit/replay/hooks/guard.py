@@ -42,10 +42,13 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
 
 def _peer(address: Any) -> tuple[str, int | None] | None:
     """None for the plumbing of Python itself: asyncio's wake-up pair on Windows, and multiprocessing."""
-    if address is None or sys._getframe(1).f_back.f_code.co_name.endswith("socketpair"):  # type: ignore[union-attr]
+    caller = sys._getframe(1).f_back
+    if address is None or (caller is not None and caller.f_code.co_name.endswith("socketpair")):
         return None
     if isinstance(address, tuple):
-        return _text(address[0]), address[1]
+        return (
+            None if isinstance(address[0], int) else (_text(address[0]), address[1])
+        )  # a number is the kernel
     return None if "/pymp-" in _text(address) else (_text(address), None)
 
 

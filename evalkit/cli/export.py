@@ -1,0 +1,40 @@
+from pathlib import Path
+
+import click
+
+from evalkit.cli.output import print_text
+from evalkit.errors import bad_input, suggest
+from evalkit.files import shown, write_whole
+from evalkit.gate.pairing import count
+from evalkit.replay.shelf import SHARED, Shelf, file_name
+from evalkit.replay.vcr_export import as_vcr
+from evalkit.settings.project import load_project
+
+
+@click.command("export", epilog="Example: evalkit export routing refund-window --output refund.yaml")
+@click.argument("name", metavar="SUITE")
+@click.argument("case_ids", nargs=-1, metavar="[CASE]...")
+@click.option(
+    "--output", "-o", type=click.Path(path_type=Path), help="The file to write.  [default: standard output]"
+)
+def command(name: str, case_ids: tuple[str, ...], output: Path | None) -> int:
+    """Write the calls of these cases, or of all, as one vcrpy cassette. The shared calls come first."""
+    suite = load_project().suites([name])[0]
+    shelf = Shelf(suite.cassettes)
+    stored = {path.name: path for path in sorted(shelf.folder.glob("*.json"))}
+    for case_id in case_ids:
+        if file_name(case_id) not in stored:
+            known = filter(None, (shelf.open(path).case for path in stored.values()))
+            next_step = suggest(case_id, known) if set(stored) - {SHARED} else "Record it first."
+            raise bad_input(suite.name, f'case "{case_id}" has no cassette', next_step)
+    names = dict.fromkeys([SHARED, *(map(file_name, case_ids) if case_ids else stored)])
+    recordings = [each for file in names for each in shelf.open(shelf.folder / file).recordings]
+    if not recordings:
+        raise bad_input(suite.name, "nothing is recorded", f"Run `evalkit record {suite.argument()}`.")
+    text = as_vcr(recordings)
+    if output is None:
+        click.echo(text.encode(), nl=False)  # bytes, so that the file is UTF-8 in any locale
+    else:
+        write_whole(output.absolute(), [text])
+        print_text(f"Exported {count(len(recordings), 'call')} to {shown(output.absolute())}.")
+    return 0

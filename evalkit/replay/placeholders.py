@@ -1,0 +1,42 @@
+"""Stand-in keys, since SDKs refuse to work without one even when nothing is sent."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+_PLACEHOLDER = "evalkit-replay-needs-no-key-0"
+_ADDRESS = re.compile(rb'"base_url": "[^"]*",\s*"path": "[^"]*"')
+# An agent may choose its provider by the keys that are set, so these need a recording that points to them.
+_SIGNS = {
+    "ANTHROPIC_API_KEY": b'"path": "/messages',
+    "AZURE_OPENAI_API_KEY": b"api-version=",
+    "DEEPSEEK_API_KEY": b"api.deepseek.com",
+    "GROQ_API_KEY": b"api.groq.com",
+    "MISTRAL_API_KEY": b"api.mistral.ai",
+    "OPENROUTER_API_KEY": b"openrouter.ai",
+}
+
+
+@contextmanager
+def placeholder_keys(cassettes: Path) -> Iterator[None]:
+    addresses = b"\n".join(_recorded_addresses(cassettes))
+    wanted = ["OPENAI_API_KEY", *(name for name, sign in _SIGNS.items() if sign in addresses)]
+    absent = [name for name in wanted if name not in os.environ]
+    os.environ.update(dict.fromkeys(absent, _PLACEHOLDER))
+    try:
+        yield
+    finally:
+        for name in absent:
+            if os.environ.get(name) == _PLACEHOLDER:
+                del os.environ[name]
+
+
+def _recorded_addresses(cassettes: Path) -> set[bytes]:
+    found: set[bytes] = set()
+    for path in cassettes.glob("*.json"):
+        with suppress(OSError), path.open("rb") as file:  # whoever plays it reports what is wrong with it
+            while block := file.read(1 << 24):
+                found.update(_ADDRESS.findall(block))
+    return found
