@@ -16,7 +16,7 @@ SHAPE = re.compile(
     r"|(?<=/bot)\d{6,}(?::|%3A)[\w-]{30,}|(?<=/services/)T\w{8,}/B\w{8,}/\w{20,}|(?<=/webhooks/)\d{15,}/[\w-]{60,}"
 )
 # Each comes before a value, and captures the value's name and the value.
-PARAMETER = re.compile(r"(?:^|(?<=[?&]))([\w.-]{1,60})=([^&\s\"'<>#]*)")
+PARAMETER = re.compile(r"(?:^|(?<=[?&]))([\w.-]{1,60})=([^&?\s\"'<>#]*)")
 QUOTED_FIELD = re.compile(r"""["']([\w-]{1,60})["']: ?["']([^"'\\\s]*)(?=["'])""")
 FORM_PART = re.compile(r'; name="([\w.-]{1,60})"\r\n\r\n([^\r\n]*)')
 USERINFO = re.compile(r"(://)[^\s/@:]{0,200}:([^\s/@]{1,500})(?=@)")

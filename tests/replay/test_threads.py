@@ -9,9 +9,13 @@ from contextlib import suppress
 from contextvars import Context
 from multiprocessing.pool import ThreadPool
 
+import httpx
 import pytest
 
 from evalkit.graph import END, START, StateGraph
+from evalkit.replay.player import Mode
+from evalkit.replay.session import Session
+from evalkit.settings.project import load_project
 from tests.fake_model import completion
 
 
@@ -144,3 +148,37 @@ def test_what_a_timed_out_case_left_running_never_goes_live(suite, service, ask)
     threads[0].join()
     assert service.asked == []
     assert "had ended" in str(errors[0])
+
+
+def test_a_worker_that_the_import_started_records_for_no_case(suite, service, ask):
+    with Session(load_project().suites()[0], Mode.RECORD) as session:
+        with session.startup.active():
+            worker = Worker(ask)
+            worker("at import")
+        with session.player("hello").active():
+            worker("for the case")
+    worker.jobs.put(None)
+    assert (len(service.asked), len(suite.calls("_shared")), len(session.incidents)) == (1, 1, 1)
+
+
+def test_other_tests_that_run_while_a_session_is_open_are_untouched(suite, service, ask):
+    with Session(load_project().suites()[0], Mode.REPLAY) as session:
+        assert (ask("one"), in_thread(ask, "two"), in_new_executor(ask, "three")) == ("one", "two", "three")
+    assert (session.incidents, suite.stored()) == ([], "")
+
+
+@pytest.mark.parametrize("own_loop", [False, True])
+def test_a_live_call_that_the_agent_gives_up_on_is_not_called_recorded(suite, service, own_loop):
+    release = threading.Event()
+    service.answer = lambda asked: release.wait(10) and {}
+
+    async def agent(text):
+        async with httpx.AsyncClient() as client:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(client.get(service.url), 0.1)
+        return text
+
+    result = suite.record((lambda text: asyncio.run(agent(text))) if own_loop else agent)
+    release.set()
+    assert (result["verdict"], len(service.asked)) == ("invalid", 1)
+    assert "cancelled" in result["reasons"][0]

@@ -1,14 +1,15 @@
 """The hook for httpx and httpx2, which have one interface. It sits on their network transports."""
 
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import aclosing, closing, contextmanager
-from functools import partial, wraps
+from functools import wraps
 from typing import Any
 
 from evalkit.replay.context import find_player, unplayed
 from evalkit.replay.exchange import Request, Response, content_of
 from evalkit.replay.faults import Dropped, TimedOut
 from evalkit.replay.hooks.caught import Caught
+from evalkit.replay.live import Unrecordable
 from evalkit.replay.player import Mode, Player
 
 
@@ -56,10 +57,6 @@ class _Hook:
             return self._incoming(caught.play(send), caught)
 
     async def aanswer(self, player: Player, transport: Any, request: Any) -> Any:
-        import anyio.from_thread
-        import anyio.lowlevel
-        import anyio.to_thread
-
         caught = Caught(player, request.method, str(request.url), request.headers, await request.aread())
         if caught.is_allowed:
             with unplayed():
@@ -75,15 +72,8 @@ class _Hook:
                             break
             return download.response()
 
-        play = partial(caught.play, lambda asked: anyio.from_thread.run(send, asked))
         with self._own_errors(request):
-            if player.mode is Mode.REPLAY:
-                await anyio.lowlevel.checkpoint()  # as a real call would, let other tasks run
-                return self._incoming(play(), caught)
-            # A player blocks, so it gets a thread, and sends through the caller's loop and connections.
-            limiter = anyio.CapacityLimiter(1)
-            response = await anyio.to_thread.run_sync(play, abandon_on_cancel=True, limiter=limiter)
-            return self._incoming(response, caught)
+            return self._incoming(await _play_from_loop(player, caught, send), caught)
 
     def _outgoing(self, request: Any, asked: Request, caught: Caught) -> Any:
         """The caller's own bytes, unless the player asks for less, such as some texts of a batch."""
@@ -116,6 +106,35 @@ class _Hook:
             raise self._library.ReadTimeout(str(fault) or "timed out", request=request) from None
         except Dropped as fault:
             raise self._library.ReadError(str(fault) or "the connection dropped", request=request) from None
+
+
+async def _play_from_loop(
+    player: Player, caught: Caught, send: Callable[[Request], Awaitable[Response]]
+) -> Response:
+    from anyio import CapacityLimiter, from_thread, get_cancelled_exc_class, lowlevel, to_thread
+
+    given_up = False
+
+    def send_in_loop(asked: Request) -> Response:
+        if given_up:
+            raise Unrecordable("it was cancelled")
+        return from_thread.run(send, asked)
+
+    if player.mode is Mode.REPLAY:
+        await lowlevel.checkpoint()  # as a real call would, let other tasks run
+        return caught.play(send_in_loop)
+    try:
+        # A player blocks, so it gets a thread, and sends through the caller's loop and connections.
+        return await to_thread.run_sync(
+            caught.play, send_in_loop, abandon_on_cancel=True, limiter=CapacityLimiter(1)
+        )
+    except get_cancelled_exc_class():
+        given_up = True
+        if player.mode is not Mode.LIVE:
+            player.note(
+                "failed", "cancelled a live call before its answer came, and that cannot be replayed."
+            )
+        raise
 
 
 class _Chunks:
