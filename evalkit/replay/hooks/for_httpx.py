@@ -1,6 +1,6 @@
 """The hook for httpx and httpx2, which have one interface. It sits on their network transports."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from contextlib import aclosing, closing, contextmanager
 from functools import wraps
 from typing import Any
@@ -109,7 +109,7 @@ class _Hook:
 
 
 async def _play_from_loop(
-    player: Player, caught: Caught, send: Callable[[Request], Awaitable[Response]]
+    player: Player, caught: Caught, send: Callable[[Request], Coroutine[Any, Any, Response]]
 ) -> Response:
     from anyio import CapacityLimiter, from_thread, get_cancelled_exc_class, lowlevel, to_thread
 
