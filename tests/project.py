@@ -92,6 +92,11 @@ class Project:
                 process.kill()
         return Finished(process.returncode, out, err)
 
+    def pytest(self, *options):
+        # Other installed plugins are slow to load, and have no part in these tests.
+        plugins = ["-p", "evalkit.pytest_plugin", "-p", "xdist.plugin", "-p", "no:cacheprovider"]
+        return self.python("-m", "pytest", "-q", *plugins, *options, PYTEST_DISABLE_PLUGIN_AUTOLOAD="1")
+
     def run(self, *arguments, code=None, **env):
         """Run `evalkit`, which may never print a traceback. With `code`, check the exit code too."""
         # What the interpreter reads as it starts needs a real start.

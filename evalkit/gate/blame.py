@@ -15,34 +15,52 @@ class _Departure(NamedTuple):
     detail: str = ""
 
 
+class _Writes(NamedTuple):
+    """How the writes that differ are spread over the run, which tells a cause from a bystander."""
+
+    in_unharmed: set[_Departure]
+    everywhere: set[_Departure]  # in every case that has them, the unharmed too
+    stamps: set[_Departure]  # of those, the ones that tell nothing: a new key, or one value for all cases
+
+
 def causes(everything: Group, harmed: Collection[str]) -> dict[str, Cause]:
     """The cause of each harmed case, by id."""
     if not harmed:
         return {}
-    harmless = _everywhere(everything, harmed)
+    writes = _survey(everything, harmed)
     return {
-        result.id: _cause(result, old, harmless) for result, old in everything.shared() if result.id in harmed
+        result.id: _cause(result, old, writes) for result, old in everything.shared() if result.id in harmed
     }
 
 
-def _everywhere(everything: Group, harmed: Collection[str]) -> set[_Departure]:
-    """Writes that differ in every case that has them, the unharmed too, such as a version number."""
-    unharmed = (pair for pair in everything.shared() if pair[0].id not in harmed)
-    in_unharmed = {each for pair in unharmed for each in _departures(*pair) if each.aspect == "write"}
-    same = {each for result, old in everything.shared() for each in _agreements(result, old)}
-    return in_unharmed - same
+def _survey(everything: Group, harmed: Collection[str]) -> _Writes:
+    in_unharmed, same, varied = set(), set(), set()
+    first_values: dict[_Departure, str | None] = {}
+    for result, old in everything.shared():
+        if result.id not in harmed:
+            in_unharmed |= {each for each in _departures(result, old) if each.aspect == "write"}
+        for step, before in _aligned(result, old):
+            for key, was in before.writes.items() if before else ():
+                write = _Departure(step.node, "write", key)
+                if step.writes.get(key) == was:
+                    same.add(write)
+                if key in step.writes and first_values.setdefault(write, was) != was:
+                    varied.add(write)
+    return _Writes(in_unharmed, in_unharmed - same, in_unharmed - same - varied)
 
 
-def _agreements(result: CaseResult, old: CaseResult) -> Iterator[_Departure]:
-    for step, before in _aligned(result, old):
-        if before is not None:
-            same = (key for key, written in before.writes.items() if step.writes.get(key) == written)
-            yield from (_Departure(step.node, "write", key) for key in same)
+def _telling(departures: list[_Departure], writes: _Writes) -> list[_Departure]:
+    """What differs everywhere is passed over for a later difference that marks the harmed cases out."""
+    departures = [each for each in departures if each not in writes.stamps] or departures
+    particular = [each for each in departures if each not in writes.everywhere]
+    if not particular:
+        return departures
+    own = (each for each in particular if each.node == particular[0].node)
+    return departures if all(each in writes.in_unharmed for each in own) else particular
 
 
-def _cause(result: CaseResult, old: CaseResult, harmless: set[_Departure]) -> Cause:
-    departures = list(_departures(result, old))
-    telling = [each for each in departures if each not in harmless] or departures
+def _cause(result: CaseResult, old: CaseResult, writes: _Writes) -> Cause:
+    telling = _telling(list(_departures(result, old)), writes)
     if not telling:
         return Cause(None, _without_nodes(result, old))
     own = [each for each in telling if each.node == telling[0].node]

@@ -45,10 +45,13 @@ class Project:
                 raise bad_input(shown(suite.goldset), cause, "Rename one of them.")
         return list(picked.values())
 
+    def baselines(self) -> list[Path]:
+        return sorted(baselines_folder(self.root).glob("*.jsonl"))
+
     def orphaned_baselines(self) -> list[Path]:
         """Baselines whose suite is gone."""
         names = set(self.settings.suites) or {path.stem for path in self._goldset_files()}
-        return sorted(path for path in baselines_folder(self.root).glob("*.jsonl") if path.stem not in names)
+        return [path for path in self.baselines() if path.stem not in names]
 
     def gone_suites(self) -> list[str]:
         return [

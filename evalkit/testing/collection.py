@@ -39,7 +39,10 @@ class GoldSets:
     def _load(self, root: Path) -> None:
         project = load_project(root)
         self._problems += project.gone_suites()
-        for suite in project.suites() if project.settings.suites else ():
+        # A baseline shows that a suite was gated, even if its settings have gone since.
+        gated = {path.stem for path in project.baselines()} - {p.stem for p in project.orphaned_baselines()}
+        names = [*project.settings.suites, *sorted(gated)]
+        for suite in project.suites(names) if names else ():
             if suite.goldset.is_file():
                 self._suites.setdefault(suite.goldset.resolve(), []).append(suite)
             else:

@@ -5,17 +5,11 @@ import pytest
 from tests.agents import ASKING, answer, lookup_suite, recorded, routed
 
 
-def run_pytest(project, *options):
-    # Other installed plugins are slow to load, and have no part in this.
-    plugins = ["-p", "evalkit.pytest_plugin", "-p", "xdist.plugin", "-p", "no:cacheprovider"]
-    return project.python("-m", "pytest", "-q", *plugins, *options, PYTEST_DISABLE_PLUGIN_AUTOLOAD="1")
-
-
 @pytest.mark.parametrize("options", [[], ["-n", "2"], ["."], ["goldsets/routing.jsonl"]])
 def test_the_verdict_is_an_item_that_names_the_cases(project, options):
     lookup_suite(project)
     answer(project, two="b")
-    finished = run_pytest(project, *options)
+    finished = project.pytest(*options)
     assert finished.code == 1
     assert "1 failed, 4 passed" in finished.out
     assert "FAILED goldsets/routing.jsonl::verdict" in finished.out
@@ -28,10 +22,10 @@ def test_gold_sets_are_collected_whatever_testpaths_says_and_run_once(project, o
     project.edit("agent.py", "def run(text):", "def run(text):\n    print(text, file=open('ran.txt', 'a'))")
     project.write("pytest.ini", "[pytest]\ntestpaths = unit\n")
     project.write("unit/test_own.py", "def test_own(): assert 1 + 1 == 2")
-    finished = run_pytest(project, *options)
+    finished = project.pytest(*options)
     assert (finished.code, "6 passed" in finished.out) == (0, True)
     assert len(project.read("ran.txt").split()) == 4
-    assert "1 passed" in run_pytest(project, "unit").out
+    assert "1 passed" in project.pytest("unit").out
 
 
 def test_a_case_fails_for_what_it_shows_alone(project, model):
@@ -40,7 +34,7 @@ def test_a_case_fails_for_what_it_shows_alone(project, model):
     recorded(project, agent, rows, target="agent:wrapped")
     (project.root / "cassettes/routing/missed.json").unlink()
     project.edit("agent.py", "return run(text)", "return 1 / 0 if text == 'crashed' else run(text)[:1]")
-    out = run_pytest(project).out
+    out = project.pytest().out
     failed = {line.split("::")[1].split()[0] for line in out.splitlines() if line.startswith("FAILED")}
     assert failed == {"missed", "crashed", "vital", "verdict"}
 
@@ -49,9 +43,9 @@ def test_a_narrowed_run_has_no_verdict_and_says_so(project):
     lookup_suite(project)
     answer(project, two="b")
     for options in (["-k", "not one"], ["goldsets/routing.jsonl::two"]):
-        finished = run_pytest(project, *options)
+        finished = project.pytest(*options)
         assert (finished.code, "narrowed" in finished.out) == (0, True)
-    assert run_pytest(project, "goldsets/routing.jsonl::verdict").code == 1
+    assert project.pytest("goldsets/routing.jsonl::verdict").code == 1
 
 
 @pytest.mark.parametrize(
@@ -61,7 +55,8 @@ def test_a_narrowed_run_has_no_verdict_and_says_so(project):
         ("goldsets/routing.jsonl", None, "does not exist"),
         ("goldsets/routing.jsonl", "", "no cases"),
         ("evalkit.toml", "broken", "not valid TOML"),
-        ("evalkit.toml", "", "is gone"),
+        ("evalkit.toml", "", "there is no target"),
+        ("reports/baselines/other.jsonl", "", "is gone"),
         ("agent.py", "broken(", "does not import"),
     ],
 )
@@ -72,7 +67,7 @@ def test_what_makes_the_command_invalid_makes_pytest_red(project, file, text, ex
         (project.root / file).unlink()
     else:
         project.write(file, text)
-    finished = run_pytest(project)
+    finished = project.pytest()
     assert (finished.code, expected in finished.out) == (1, True), finished.text
 
 
@@ -85,7 +80,7 @@ def test_an_unrelated_run_loads_next_to_nothing(project):
             assert loaded == {"evalkit", "evalkit.pytest_plugin", "evalkit.root"}
     """
     project.write("test_own.py", test)
-    assert run_pytest(project).code == 0
+    assert project.pytest().code == 0
 
 
 def test_the_plugin_is_loaded_by_its_entry_point(project):
@@ -105,10 +100,10 @@ def test_the_fixture_records_replays_and_notices_a_swallowed_miss(project, model
             assert reply == "ping"
     """
     project.write("test_own.py", test)
-    assert "There is no cassette" in run_pytest(project).out
-    assert run_pytest(project, "--evalkit-record").code == 0
-    assert run_pytest(project).code == 0
+    assert "There is no cassette" in project.pytest().out
+    assert project.pytest("--evalkit-record").code == 0
+    assert project.pytest().code == 0
     assert len(model.requests) == 1
     project.edit("test_own.py", 'complete("ping")', 'complete("pong")')
-    finished = run_pytest(project)
+    finished = project.pytest()
     assert (finished.code, "+ pong" in finished.out) == (1, True)
