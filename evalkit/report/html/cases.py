@@ -50,9 +50,13 @@ def mean_quality(result: CaseResult) -> float:
     return sum(scores.values()) / len(scores) if scores else 1.0
 
 
+def worst_first(suites: Sequence[SuiteVerdict]) -> list[Row]:
+    rows = (row for suite in suites for row in _rows(suite))
+    return sorted(rows, key=lambda row: (STATUSES.index(row.status), mean_quality(row.result)))
+
+
 def list_cases(suites: Sequence[SuiteVerdict], library: Library, render: Callable[..., str]) -> Listing:
-    every = [row for suite in suites for row in _rows(suite)]
-    every.sort(key=lambda row: (STATUSES.index(row.status), mean_quality(row.result)))
+    every = worst_first(suites)
     rows, room = every[:MOST_CASES], MOST_TRACE_CHARACTERS
     for at, row in enumerate(rows):
         row.preview = library.text(row.result.preview)

@@ -1,0 +1,101 @@
+from datetime import UTC, datetime, time
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from zoneinfo import ZoneInfo
+
+import click
+
+from evalkit.cli import options
+from evalkit.cli.gating import FILE
+from evalkit.cli.output import print_json, print_text
+from evalkit.cli.progress import progress_bar
+from evalkit.files import shown
+from evalkit.replay.player import Mode
+from evalkit.report.terminal import render, render_suite
+from evalkit.report.text import one_line
+from evalkit.scoring import Options
+from evalkit.settings.project import load_project
+
+if TYPE_CHECKING:
+    from evalkit.weekly.reporting import Report
+
+_YEARS = range(2000, 3000)
+
+
+def _parse_zone(context: click.Context, parameter: click.Parameter, name: str | None) -> ZoneInfo | None:
+    try:
+        return None if name is None else ZoneInfo(name)
+    except (LookupError, ValueError, OSError):
+        raise click.BadParameter("name a time zone as in Asia/Shanghai.") from None
+
+
+def _parse_moment(context: click.Context, parameter: click.Parameter, day: datetime | None) -> datetime:
+    if day is not None and day.year not in _YEARS:
+        raise click.BadParameter(f"give a year from {_YEARS[0]} to {_YEARS[-1]}.")
+    return datetime.now(UTC) if day is None else datetime.combine(day, time.max, UTC)
+
+
+@click.command("report", epilog="Example: evalkit report --live --traffic logs/answers.jsonl")
+@options.live
+@click.option("--fail-on-alarm", is_flag=True, help="Exit 1 if an alarm is raised.")
+@click.option("--traffic", type=FILE, help="Judge a sample of this log's last seven days.")
+@click.option(
+    "--sample", "size", type=click.IntRange(1, 100_000), help="Rows of traffic to judge.  [default: 100]"
+)
+@click.option("--seed", type=int, help="Chooses the sample.  [default: 0]")
+@click.option(
+    "--traffic-metric",
+    "metrics",
+    multiple=True,
+    help="Judge traffic by this. Repeat it for several.  [default: judge:completeness, judge:format]",
+)
+@click.option(
+    "--timezone", "zone", callback=_parse_zone, help="Of logged times without an offset.  [default: UTC]"
+)
+@click.option("--candidates", type=FILE, help="Add the worst of the traffic to this file, to be labelled.")
+@click.option(
+    "--date",
+    "now",
+    type=click.DateTime(["%Y-%m-%d"]),
+    callback=_parse_moment,
+    help="Act as at the end of this day, in UTC.  [default: now]",
+)
+@options.as_json
+def command(
+    live: bool, fail_on_alarm: bool, traffic: Path | None, now: datetime, as_json: bool, **sampling: Any
+) -> int:
+    """Score every suite, and write the week's quality report.
+
+    It enters the week in reports/history.jsonl, and writes a web page and its Markdown twin in
+    reports/weekly/. Running it again in the week replaces that week.
+    """
+    from evalkit.weekly.pages import write_report
+    from evalkit.weekly.reporting import make_report
+    from evalkit.weekly.sampled import TrafficOptions
+
+    given = {name: value for name, value in sampling.items() if value not in (None, ())}
+    if given and traffic is None:
+        raise click.UsageError(
+            "--sample, --seed, --traffic-metric, --timezone and --candidates need --traffic."
+        )
+    project = load_project()
+    how = Options(Mode.LIVE if live else Mode.REPLAY, detailed=True, progress=progress_bar)
+    report = make_report(project, now, how, traffic and TrafficOptions(traffic, **given), fail_on_alarm)
+    write_report(report, project.root)
+    if as_json:
+        print_json(report.to_json())
+    else:
+        print_text(_summary(report))
+    return report.verdict.exit_code
+
+
+def _summary(report: "Report") -> str:
+    traffic = [
+        render_suite(each).replace("PASS", "NOT GATED", 1) for each in report.traffic if not each.reasons
+    ]
+    lines = [f"{report.week.week}  {' '.join(report.source)}", f"{report.since}:"]
+    lines += [f"  {change.text}" for change in report.changes]
+    for alarm in report.alarms:
+        lines += [f"Alarm {alarm.state}: {alarm.rule}", *(f"  {line}" for line in alarm.lines)]
+    lines += [*report.notes, *(f"Wrote {shown(path)}" for path in report.files)]
+    return "\n\n".join([*traffic, render(report.verdict), "\n".join(map(one_line, lines))])

@@ -1,0 +1,1 @@
+"""The weekly quality report: its history, alarms, logged traffic and pages."""

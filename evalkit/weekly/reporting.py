@@ -1,0 +1,121 @@
+"""Makes one week's report: score every suite, compare with the week before, and check the alarms."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from evalkit.errors import EvalkitError
+from evalkit.files import shown
+from evalkit.gate.as_json import suite_json
+from evalkit.gate.verdict import Reason, SuiteVerdict, Verdict
+from evalkit.replay.player import Mode
+from evalkit.scoring import Options, for_each, score_suite
+from evalkit.settings.project import Project
+from evalkit.weekly.alarms import Alarm, Reading, check_alarms
+from evalkit.weekly.changes import Change, changes
+from evalkit.weekly.history import Week, read_history, suite_week, week_of
+from evalkit.weekly.sampled import Sample, TrafficOptions
+from evalkit.weekly.traffic import TRAFFIC
+
+
+@dataclass
+class Report:
+    verdict: Verdict
+    traffic: list[SuiteVerdict]  # none or one; it is measured, but not gated
+    week: Week
+    earlier: list[Week]
+    alarms: list[Alarm]
+    notes: list[str] = field(default_factory=list)
+    files: list[Path] = field(default_factory=list)  # those that were written
+
+    @property
+    def before(self) -> Week | None:
+        return self.earlier[-1] if self.earlier else None
+
+    @property
+    def changes(self) -> list[Change]:
+        return changes(self.week, self.before)
+
+    @property
+    def raised(self) -> list[Reading]:
+        return [reading for alarm in self.alarms for reading in alarm.raised]
+
+    @property
+    def since(self) -> str:
+        if self.before is None or self.week.number - self.before.number == 1:
+            return "Since last week"
+        return f"Since {self.before.week}, the last week with a report"
+
+    @property
+    def source(self) -> tuple[str, str]:
+        if not self.week.live:
+            return (
+                "Replayed week.",
+                "It tests the code around the model, and says nothing about today's model.",
+            )
+        if any(suite.calls["live"] for suite in self.week.suites.values()):
+            return "Live week.", f"The models answered on {self.week.date}."
+        return "Live week.", "No reply from a model was seen."
+
+    def to_json(self) -> dict[str, Any]:
+        alarms = [
+            {"name": alarm.name, "state": alarm.state, "limit": alarm.limit, "details": alarm.lines}
+            for alarm in self.alarms
+        ]
+        return self.verdict.to_json() | {
+            "week": self.week.week,
+            "live": self.week.live,
+            "alarms": alarms,
+            "changes": [change.text for change in self.changes],
+            "traffic": next(map(suite_json, self.traffic), None),
+            "notes": self.notes,
+            "files": [shown(path) for path in self.files],
+        }
+
+
+def history_path(root: Path) -> Path:
+    return root / "reports" / "history.jsonl"
+
+
+def make_report(
+    project: Project, now: datetime, options: Options, traffic: TrafficOptions | None, fail_on_alarm: bool
+) -> Report:
+    """The history and the log are read first, so that a damaged one stops it before any call is made."""
+    suites, history = project.suites(), read_history(history_path(project.root))
+    sample = None if traffic is None else Sample(project, traffic, now)
+    name, live = week_of(now.date()), options.mode is Mode.LIVE
+    earlier = [week for week in history if week.week < name]
+    verdict = for_each(suites, partial(score_suite, options=options))
+    verdict.problems += project.gone_suites()
+    alarms = check_alarms(suites, verdict.suites, earlier[-1] if earlier else None, project.settings.alarms)
+    raised = [reading for alarm in alarms for reading in alarm.raised]
+    # As a reason it reaches the exit code, the page and the JSON alike.
+    for suite in verdict.suites if fail_on_alarm else ():
+        suite.reasons += [
+            Reason("fail", f"alarm: {each.text}") for each in raised if each.suite == suite.name
+        ]
+    notes = [
+        f"This replay replaced the live run of {name}." for w in history if w.week == name and w.live > live
+    ]
+    judged = [] if sample is None else [_judge(sample, options, verdict, notes)]
+    week = Week(
+        week=name,
+        date=now.date().isoformat(),
+        live=live,
+        verdict=verdict.verdict,
+        alarms=[f"{each.suite}: {each.text}" for each in raised],
+        suites={suite.name: suite_week(suite) for suite in [*verdict.suites, *judged]},
+    )
+    return Report(verdict, judged, week, earlier, alarms, notes)
+
+
+def _judge(sample: Sample, options: Options, verdict: Verdict, notes: list[str]) -> SuiteVerdict:
+    judged = sample.judge(options)
+    verdict.problems += [f"{TRAFFIC}: {reason.text}" for reason in judged.reasons]
+    try:
+        notes += filter(None, [sample.write_candidates(judged.run)])
+    except EvalkitError as error:
+        verdict.problems.append(str(error))
+    return judged
