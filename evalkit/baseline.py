@@ -1,7 +1,7 @@
 """The baseline file: a line per case, sorted by id, with no totals or times, so that branches merge."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 from pathlib import Path
 from sys import intern
@@ -10,13 +10,11 @@ from typing import Any
 from evalkit.errors import bad_input
 from evalkit.files import check_format, parse_json, read_lines, shown, write_whole
 from evalkit.plain import to_json
-from evalkit.run import NOTHING, CaseResult, Run, StepDigest
+from evalkit.run import CaseResult, Run, StepDigest, error_type
 
 FORMAT = 1
 MEND = "Restore the file from version control, or delete it and run `evalkit accept`."
-_KEYS = frozenset(
-    "format id case scores tags must_pass unscored error routes trials turns yardsticks replies steps".split()  # noqa: SIM905
-)
+_REQUIRED = frozenset(("format", "id", "case", "scores"))
 
 
 def write_baseline(run: Run, path: Path) -> None:
@@ -39,25 +37,15 @@ def read_baseline(path: Path, lines: Iterable[tuple[int, str]] | None = None) ->
 
 
 def stored_case(result: CaseResult) -> dict[str, Any]:
-    optional = {
-        "tags": sorted(result.tags),
-        "must_pass": result.must_pass,
-        "unscored": _sorted(result.unscored),
-        # The message may hold a path or an address, which would differ between machines.
-        "error": result.error and result.error.partition(":")[0],
-        "routes": result.routes,
-        "trials": _sorted(result.trials),
-        "turns": [_sorted(scores) for scores in result.turns],
-        "yardsticks": _sorted(result.yardsticks),
-        "replies": result.replies,
-        "steps": [_stored_step(step) for step in result.steps],
-    }
-    always = {"format": FORMAT, "id": result.id, "case": result.fingerprint, "scores": _sorted(result.scores)}
-    return always | {key: value for key, value in optional.items() if value}
+    stored = {"format": FORMAT, "id": result.id, "case": result.fingerprint, "scores": _sorted(result.scores)}
+    for name, (store, _) in _OPTIONAL.items():
+        if value := getattr(result, name):
+            stored[name] = store(value)
+    return stored
 
 
 def _sorted(mapping: Mapping[str, Any]) -> dict[str, Any]:
-    return dict(sorted(mapping.items())) if mapping else {}
+    return dict(sorted(mapping.items()))
 
 
 def _stored_step(step: StepDigest) -> dict[str, Any]:
@@ -68,31 +56,23 @@ def _stored_step(step: StepDigest) -> dict[str, Any]:
 def parse_case(stored: Any, path: Path, line: int) -> CaseResult:
     check_format(stored, FORMAT, path, MEND, line)
     try:
-        if not stored.keys() <= _KEYS:
-            raise ValueError(f'unknown key "{min(stored.keys() - _KEYS)}"')
-        return _case(stored)
+        result = CaseResult(_text(stored["id"]), _text(stored["case"]), _scores(stored["scores"]))
+        for name in stored.keys() - _REQUIRED:
+            if name not in _OPTIONAL:
+                raise ValueError(f'unknown key "{name}"')
+            setattr(result, name, _OPTIONAL[name][1](stored[name]))
+        return result
     except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
         fault = f"{error} is missing" if isinstance(error, KeyError) else error
         raise bad_input(f"{shown(path)}:{line}", f"this case's record is damaged ({fault})", MEND) from None
 
 
-def _case(stored: dict[str, Any]) -> CaseResult:
-    get = stored.get
-    result = CaseResult(_text(stored["id"]), _text(stored["case"]), _scores(stored["scores"]))
-    result.tags = shared(tuple(map(_text, _list(get("tags", [])))))
-    result.must_pass = _typed(get("must_pass", False), bool)
-    result.unscored, result.yardsticks = _texts(get("unscored")), _texts(get("yardsticks"))
-    result.error, result.replies = _maybe_text(get("error")), _maybe_text(get("replies"))
-    result.routes = shared(
-        tuple((_text(label), _maybe_text(taken)) for label, taken in _list(get("routes", [])))
-    )
-    if "trials" in stored:
-        result.trials = {name: tuple(map(_number, values)) for name, values in stored["trials"].items()}
-    if "turns" in stored:
-        result.turns = tuple(map(_scores, _list(stored["turns"])))
-    if "steps" in stored:
-        result.steps = tuple(map(_step, _list(stored["steps"])))
-    return result
+def _routes(stored: Any) -> Any:
+    return shared(tuple([(_text(label), _maybe_text(taken)) for label, taken in _list(stored)]))
+
+
+def _trials(stored: dict[str, Any]) -> dict[str, tuple[float, ...]]:
+    return {name: tuple(map(_number, _list(values))) for name, values in stored.items()}
 
 
 def _step(stored: dict[str, Any]) -> StepDigest:
@@ -118,11 +98,11 @@ def shared_scores(scores: tuple[tuple[str, float], ...]) -> Mapping[str, float]:
 
 
 def _scores(stored: dict[str, Any]) -> Mapping[str, float]:
-    return shared_scores(tuple((name, _number(value)) for name, value in stored.items()))
+    return shared_scores(tuple([(name, _number(value)) for name, value in stored.items()]))
 
 
-def _texts(stored: dict[str, Any] | None) -> Mapping[str, str]:
-    return NOTHING if stored is None else {name: _text(value) for name, value in stored.items()}
+def _texts(stored: dict[str, Any]) -> Mapping[str, str]:
+    return {name: _text(value) for name, value in stored.items()}
 
 
 def _number(value: Any) -> float:
@@ -147,3 +127,19 @@ def _maybe_text(value: Any) -> Any:
 
 def _list(value: Any) -> Any:
     return _typed(value, list)
+
+
+# The keys that are left out when empty, each with how it is stored and how it is read.
+_OPTIONAL: dict[str, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
+    "tags": (sorted, lambda tags: shared(tuple(map(_text, _list(tags))))),
+    "must_pass": (bool, lambda flag: _typed(flag, bool)),
+    "unscored": (_sorted, _texts),
+    # The type alone: the message may hold a path or an address, which would differ between machines.
+    "error": (error_type, _text),
+    "routes": (tuple, _routes),
+    "trials": (_sorted, _trials),
+    "turns": (lambda turns: list(map(_sorted, turns)), lambda turns: tuple(map(_scores, _list(turns)))),
+    "yardsticks": (_sorted, _texts),
+    "replies": (str, _text),
+    "steps": (lambda steps: list(map(_stored_step, steps)), lambda steps: tuple(map(_step, _list(steps)))),
+}

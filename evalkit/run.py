@@ -24,6 +24,10 @@ def is_budget(metric: str) -> bool:
     return metric.partition(":")[0] in BUDGETS
 
 
+def error_type(error: str) -> str:
+    return error.partition(":")[0].partition(",")[0]
+
+
 class Score(NamedTuple):
     """A finite number, or None. An absent score always has a reason, and a judge's has one too."""
 

@@ -1,5 +1,6 @@
 """The command line: parse, call, print."""
 
+import gc
 import os
 import sys
 import threading
@@ -34,6 +35,7 @@ COMMANDS = (
 )
 _INTERRUPTED = 130
 _SECONDS_TO_EXIT = 3
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 class _Commands(click.Group):
@@ -80,6 +82,8 @@ def run(arguments: Sequence[str]) -> int:
 
 def main() -> NoReturn:
     reserve_stdout(divert="--json" in sys.argv)
+    # A large run makes millions of objects that all stay alive, and the collector would visit them often.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     code = run(sys.argv[1:])
     # Python waits for threads at exit, and a target may have left one that never ends.
     deadline = threading.Timer(_SECONDS_TO_EXIT, os._exit, [code])

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from evalkit.gate.pairing import Group
 from evalkit.gate.verdict import Cause
-from evalkit.run import CaseResult, StepDigest
+from evalkit.run import CaseResult, StepDigest, error_type
 
 
 class _Departure(NamedTuple):
@@ -76,7 +76,7 @@ def _cause(result: CaseResult, old: CaseResult, writes: _Writes) -> Cause:
 
 def _without_nodes(result: CaseResult, old: CaseResult) -> str:
     if result.error and not old.error:
-        return f"crashed with {result.error.partition(':')[0]}"
+        return f"crashed with {error_type(result.error)}"
     for (_, was), (_, now) in zip(old.routes, result.routes, strict=False):
         if was != now:
             return f"{was or '(none)'} → {now or '(none)'}"
@@ -90,7 +90,7 @@ def _departures(result: CaseResult, old: CaseResult) -> Iterator[_Departure]:
         if before is None:
             yield _Departure(node, "visit", "ran where it did not before")
         elif step.crashed and not before.crashed and not cut_short:
-            yield _Departure(node, "crash", f"crashed with {(result.error or 'an error').partition(':')[0]}")
+            yield _Departure(node, "crash", f"crashed with {error_type(result.error or 'an error')}")
         else:
             yield from _differences(step, before)
     ran = Counter(step.node for step in result.steps)

@@ -15,7 +15,7 @@ _MOST_CAUSES = 5
 _NEXT_STEPS = {
     "miss": "Record {them} with:\n  evalkit record {goldset}",
     "failed": "Check the endpoint and the key, and run the command again. What was recorded is kept.",
-    "refused": "If that connection is meant to be live, name its host in the setting allow_hosts.",
+    "refused": "",
     "damaged": "",
 }
 
