@@ -6,7 +6,8 @@ from email.message import Message
 from http.client import HTTPResponse, IncompleteRead
 from io import BufferedIOBase
 
-MAX_BODY_BYTES = 64_000_000
+from evalkit.replay.exchange import MAX_BODY_BYTES
+
 _LONGEST_LINE = 1024
 _CHUNK_SIZE = re.compile(rb"([0-9a-fA-F]+)[ \t]*(?:;.*)?\r?\n")
 

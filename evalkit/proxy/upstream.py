@@ -12,9 +12,9 @@ from urllib import request as urllib_request
 from urllib.parse import SplitResult, urlsplit
 
 from evalkit.errors import bad_input
-from evalkit.proxy.bodies import MAX_BODY_BYTES, BadBody, check_size, read_response
+from evalkit.proxy.bodies import BadBody, check_size, read_response
 from evalkit.proxy.header import CASE_HEADER
-from evalkit.replay.exchange import Request, Response, content_of
+from evalkit.replay.exchange import MAX_BODY_BYTES, Request, Response, content_of
 from evalkit.replay.player import unplayed
 
 BASE_PATH = "/v1"

@@ -6,13 +6,15 @@ from contextlib import closing
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from evalkit.replay.player import unplayed
 from tests.fake_model import FakeModel
 from tests.services import free_port
 
 
 def post(port, body, headers=None, path="/v1/chat/completions"):
     """Returns the response, with its bytes as `content`."""
-    with closing(HTTPConnection("127.0.0.1", port, timeout=60)) as connection:
+    # This stands for another process, which the guard on this one's connections would not see.
+    with unplayed(), closing(HTTPConnection("127.0.0.1", port, timeout=60)) as connection:
         content = json.dumps(body).encode() if isinstance(body, dict) else body
         sent = {"content-type": "application/json", "authorization": f"Bearer {FakeModel.key}"}
         connection.request("POST", path, content, sent | (headers or {}))
@@ -26,7 +28,7 @@ def chat(text, **more):
 
 
 class Service:
-    """`handle(message, header)` returns JSON, or (status, content type, bytes). By default it asks the model."""
+    """`handle(message, header)` returns JSON, or (status, content type, bytes)."""
 
     def __init__(self):
         self.proxy_port = free_port()

@@ -1,0 +1,101 @@
+"""All that evalkit knows of LangGraph's insides: where it runs a task, and how a task's writes are spelled.
+
+Its public callbacks cannot wrap a node, so a call made after an inner graph had ended would be put down to
+that graph's last node. Nor do they tell where an edge led.
+"""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from contextvars import ContextVar
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+from langgraph.types import PregelExecutableTask as Task
+from langgraph.types import Send
+
+from evalkit.errors import bad_input
+
+# Entered around each task. It yields whether to run it.
+Wrap = Callable[[Task], AbstractContextManager[bool]]
+task_wrap: ContextVar[Wrap | None] = ContextVar("evalkit_task_wrap", default=None)
+
+_EDGE_CHANNELS = ("branch:to:", "join:")
+_VALUE_CHANNELS = ("__root__", "__return__", "__end__")
+UNSUPPORTED = "this release of LangGraph runs its nodes in a way that evalkit cannot trace"
+UPGRADE = "Use LangGraph 1.x, or upgrade graph-evalkit."
+
+
+@cache
+def install() -> None:
+    """From here on, tasks go through `task_wrap`. Where that is not set, nothing changes."""
+    try:
+        runner: Any = import_module("langgraph.pregel._runner")
+        run, arun = runner.run_with_retry, runner.arun_with_retry
+    except (ImportError, AttributeError):
+        raise bad_input("target", UNSUPPORTED, UPGRADE) from None
+
+    def wrapped(task: Task) -> AbstractContextManager[bool]:
+        wrap = task_wrap.get()
+        return nullcontext(True) if wrap is None else wrap(task)
+
+    def run_wrapped(task: Task, *arguments: Any, **options: Any) -> Any:
+        with wrapped(task) as wanted:
+            return run(task, *arguments, **options) if wanted else None
+
+    async def arun_wrapped(task: Task, *arguments: Any, **options: Any) -> Any:
+        with wrapped(task) as wanted:
+            return await arun(task, *arguments, **options) if wanted else None
+
+    runner.run_with_retry, runner.arun_with_retry = run_wrapped, arun_wrapped
+
+
+def superstep_of(task: Task) -> tuple[str, int]:
+    """The namespace of the graph that the task is in, and the number of its superstep."""
+    metadata = task.config["metadata"]
+    return metadata["langgraph_checkpoint_ns"].rpartition("|")[0], metadata["langgraph_step"]
+
+
+def rank_of(task: Task) -> tuple[int, str] | None:
+    """Its place in its superstep: nodes by name, then Sends as sent. None for a @task or an error handler."""
+    kind, which, *more = task.path
+    if any(more):
+        return None
+    return (-1, task.name) if kind == "__pregel_pull" else (which, "") if isinstance(which, int) else None
+
+
+def action_of(task: Task) -> object:
+    """What was given to add_node()."""
+    return getattr(task.proc, "steps", [task.proc])[0]
+
+
+def updates_of(task: Task) -> list[tuple[str, Any]]:
+    return [
+        (channel, value)
+        for channel, value in task.writes
+        if channel in _VALUE_CHANNELS or not channel.startswith(("__", *_EDGE_CHANNELS))
+    ]
+
+
+def destinations_of(task: Task) -> tuple[list[str], list[str]]:
+    """The nodes that its fixed edges led to, and those that it chose. Neither ever holds the end."""
+    entries = (entry for writer in task.writers for entry in getattr(writer, "writes", ()))
+    fixed = sorted(filter(None, (_node_behind(getattr(entry, "channel", "")) for entry in entries)))
+    led = (value.node if isinstance(value, Send) else _node_behind(channel) for channel, value in task.writes)
+    chosen = list(filter(None, led))
+    for node in fixed:
+        if node in chosen:
+            chosen.remove(node)
+    return fixed, chosen
+
+
+def has_choice(task: Task) -> bool:
+    """Whether it has a conditional edge, or declares where its Command may go."""
+    return any(
+        not hasattr(writer, "writes") or any(getattr(entry, "static", None) for entry in writer.writes)
+        for writer in task.writers
+    )
+
+
+def _node_behind(channel: str) -> str | None:
+    return channel.rpartition(":")[2] if channel.startswith(_EDGE_CHANNELS) else None
