@@ -41,7 +41,7 @@ def respond(api: Api, said: Said, request: Request, recorded: Response, serial: 
 
 def refused(request: Request, status: int, message: str) -> Response:
     """An error of the service, in the form that the service gives it."""
-    headers = {"content-type": "application/json", **({"retry-after": "20"} if status == 429 else {})}
+    headers = {"content-type": "application/json", **({"retry-after": "1"} if status == 429 else {})}
     error: _Json = {"type": "rate_limit_error" if status == 429 else "api_error", "message": message}
     if status == 502:
         return Response(502, {"text": "<html><h1>502 Bad Gateway</h1></html>"}, {"content-type": "text/html"})

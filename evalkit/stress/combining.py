@@ -14,7 +14,7 @@ from evalkit.stress.faults import ALWAYS, Fault
 from evalkit.stress.lab import Seed
 
 _MOST_FAULTS = 3
-_TIMES = (1, 2, 3, ALWAYS)
+_TIMES = (1, ALWAYS, 2, 3)  # the simplest first
 
 _Combination = tuple[Seed, tuple[Fault, ...]]
 

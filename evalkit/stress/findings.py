@@ -12,6 +12,9 @@ from evalkit.settings.suite import Suite
 from evalkit.stress.faults import ALWAYS, Fault
 from evalkit.stress.rules import Weakness
 
+# "Every attempt" is simpler than a count, which one more retry would get past without mending anything.
+_WEIGHTS = {1: 1, ALWAYS: 2}
+
 
 @dataclass(frozen=True)
 class Trigger:
@@ -50,9 +53,9 @@ class Finding:
         return self.weakness.node or "".join(fault.call.node for fault in self.trigger.faults[:1])
 
     @property
-    def size(self) -> tuple[int, bool, float]:
+    def size(self) -> tuple[int, bool, int]:
         faults = self.trigger.faults
-        return len(faults), bool(self.unrecorded), sum(1e6 if f.times == ALWAYS else f.times for f in faults)
+        return len(faults), bool(self.unrecorded), sum(_WEIGHTS.get(f.times, f.times + 1) for f in faults)
 
     def in_words(self) -> str:
         return f'case "{self.trigger.case}" {self.trigger.in_words()}: {self.weakness.in_words()}'

@@ -16,7 +16,7 @@ from evalkit.settings.suite import Suite
 from evalkit.stress import clock, tools
 from evalkit.stress.calls import SeenCall
 from evalkit.stress.faults import LOOP, Address, Fault
-from evalkit.stress.player import FaultPlayer
+from evalkit.stress.player import FaultPlayer, ProxiedFaultPlayer
 from evalkit.stress.rules import Rules, Weakness
 from evalkit.stress.running import run_watched
 from evalkit.stress.watch import MOST_SECONDS
@@ -56,6 +56,7 @@ class Lab:
     def __init__(self, bench: Bench) -> None:
         self.bench = replace(bench, metrics=[])
         self.suite = bench.suite
+        self.is_remote = bench.suite.settings.proxy_port is not None
         with bench.session.startup.active():
             self._rules = Rules(bench.suite, bench.reader)
 
@@ -83,7 +84,8 @@ class Lab:
         """The result holds only the weaknesses that the case does not show in plain replay."""
         settings, shelf = self.suite.settings, self.bench.session.shelf
         known = seed.calls if faults else None
-        player = FaultPlayer(shelf, seed.cassette, settings.stress.max_calls, known, faults)
+        kind = ProxiedFaultPlayer if self.is_remote else FaultPlayer
+        player = kind(shelf, seed.cassette, settings.stress.max_calls, known, faults)
         trial = Trial(seed.case, self.bench, player)
         run_watched(trial, player.watch, settings.timeout, _BUSY_SECONDS + 3 * seed.busy)
         found = [self._fit_to_show(each) for each in self._weaknesses(trial, player)]

@@ -10,6 +10,7 @@ from evalkit.replay import embeddings
 from evalkit.replay.cassette import Cassette
 from evalkit.replay.claims import Slot
 from evalkit.replay.exchange import Request, Response
+from evalkit.replay.faults import Dropped, TimedOut
 from evalkit.replay.live import Send
 from evalkit.replay.player import Player
 from evalkit.replay.shelf import Shelf
@@ -19,7 +20,7 @@ from evalkit.stress.calls import Effect, SeenCall, offers_tools
 from evalkit.stress.damage import Said
 from evalkit.stress.faults import ALWAYS, LOOP, UNRECORDED, Address, Fault
 from evalkit.stress.places import callers_of
-from evalkit.stress.watch import Watch
+from evalkit.stress.watch import Hung, Watch
 from evalkit.trace import IncidentKind, current_step
 
 # Once half of `max_calls` is spent, each call takes this long, so that a loop with a deadline reaches it.
@@ -159,6 +160,22 @@ class FaultPlayer(Player):
         self.last_failure = UNRECORDED
         self._enter([slot], "failed")
         return refused(request, 503, "The service is unavailable.")
+
+
+class _HangUp(SystemExit):
+    """Ends the proxy's thread for this call quietly, which closes the connection."""
+
+
+class ProxiedFaultPlayer(FaultPlayer):
+    """For a service in another process, which no exception can reach."""
+
+    def play(self, request: Request, send: Send) -> Response:
+        try:
+            return super().play(request, send)
+        except TimedOut:
+            return refused(request, 504, "The request timed out.")
+        except (Dropped, Hung):
+            raise _HangUp from None
 
 
 def _node() -> str:

@@ -22,5 +22,6 @@ def reproduce(lab: Lab, trigger: Trigger) -> list[Finding]:
     if trigger.faults and not seed.is_broken:
         result = lab.strike_or_raise(seed, trigger.faults)
         unrecorded = len(result.player.unrecorded)
-        findings += [Finding(each, trigger, unrecorded) for each in result.weaknesses + lab.aftermath(seed)]
+        lasting = [] if result.player.watch.hang and lab.is_remote else lab.aftermath(seed)
+        findings += [Finding(each, trigger, unrecorded) for each in result.weaknesses + lasting]
     return findings

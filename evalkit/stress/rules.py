@@ -7,19 +7,19 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from evalkit.case import Case
-from evalkit.errors import describe
+from evalkit.errors import ModelError, describe
 from evalkit.importing import import_named, raised_at
 from evalkit.metrics.labelled import BY_NAME
 from evalkit.outcome import Outcome
 from evalkit.runner.trial import Trial
 from evalkit.settings.suite import Suite
+from evalkit.stress.calls import ToolFailed
 from evalkit.stress.places import lines_in
 from evalkit.targets.outputs import OutputReader
 from evalkit.trace import Step, Trace
 
 _STEP_LIMITS = ("StepLimitError", "GraphRecursionError", "MaxTurnsExceeded")
-# After a failed call, these come from code that went on as if it had an answer.
-_SLIPS = (ValueError, LookupError, TypeError, AttributeError)
+_CLIENTS = ("openai", "anthropic", "httpx", "httpx2", "requests", "urllib3", "tenacity")
 
 
 @dataclass(frozen=True)
@@ -132,6 +132,13 @@ def _leaves(error: BaseException | None) -> list[BaseException]:
     return [] if error is None else [error]
 
 
+def _is_of_failed_call(error: BaseException, after_failure: bool) -> bool:
+    of_client = any(kind.__module__.partition(".")[0] in _CLIENTS for kind in type(error).__mro__)
+    # A ValueError comes from code that went on to parse the failure as if it were an answer.
+    fits = isinstance(error, ToolFailed | TimeoutError) or (of_client and not isinstance(error, ValueError))
+    return isinstance(error, ModelError) or (after_failure and fits)
+
+
 def _crash(error: BaseException, trace: Trace, after_failure: bool) -> Weakness:
     name, frames = type(error).__name__, list(traceback.walk_tb(error.__traceback__))
     if name in _STEP_LIMITS:
@@ -141,6 +148,6 @@ def _crash(error: BaseException, trace: Trace, after_failure: bool) -> Weakness:
     line = "".join(lines_in(frames)[-1:])
     node = next((step.node for step in reversed(trace.steps) if step.error), "")
     # One missing `except` lets out a 429, a 5xx and a timeout alike, under three names.
-    is_outage = after_failure and not lines_in(frames[-1:]) and not isinstance(error, _SLIPS)
+    is_outage = not lines_in(frames[-1:]) and _is_of_failed_call(error, after_failure)
     identity = line or node, None if is_outage else name
     return Weakness("crash", identity, describe(error), node, line, name, is_outage)

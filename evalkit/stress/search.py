@@ -146,6 +146,9 @@ class Search:
             self._report.add(Finding(weakness, Trigger(seed.case.id, faults), len(result.player.unrecorded)))
         if result.was_slow:
             self._avoided |= {(seed.calls[fault.call].likeness, fault.family) for fault in faults}
+        if result.player.watch.hang and self._lab.is_remote:
+            self._report.notes.append("The service may still be at that case, so the search ended there.")
+            raise Spent
         if is_new:
             self._stop_if_damaged(self._lab.aftermath(seed))
 
@@ -162,14 +165,14 @@ class Search:
 
     def _enter_unreached(self, seed: Seed, faults: Faults, result: Result) -> None:
         """No fault struck, so whatever went wrong was left behind by an earlier run."""
-        self._unreached.add(str(faults[0].call))
-        self._avoided |= {(seed.calls[fault.call].likeness, fault.family) for fault in faults[:1]}
         self._stop_if_damaged([replace(each, lasting=True) for each in result.weaknesses])
         if result.player.incidents or result.weaknesses:
             self._report.problems.append(
                 f'run again, case "{seed.case.id}" does not go as it did. Keep no state between cases'
             )
             raise Spent
+        self._unreached.add(str(faults[0].call))
+        self._avoided.add((seed.calls[faults[0].call].likeness, faults[0].family))
 
     def _stop_if_damaged(self, lasting: list[Weakness]) -> None:
         if not lasting or self._last is None:
