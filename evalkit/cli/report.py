@@ -80,7 +80,8 @@ def command(
         )
     project = load_project()
     how = Options(Mode.LIVE if live else Mode.REPLAY, detailed=True, progress=progress_bar)
-    report = make_report(project, now, how, traffic and TrafficOptions(traffic, **given), fail_on_alarm)
+    sample = None if traffic is None else TrafficOptions(traffic, **given)
+    report = make_report(project, now, how, sample, fail_on_alarm)
     write_report(report, project.root)
     if as_json:
         print_json(report.to_json())

@@ -12,7 +12,7 @@ from evalkit.settings.suite import Suite
 from evalkit.targets.outputs import NEXT
 from evalkit.weekly.history import Week
 
-State = Literal["raised", "not checked", "clear", "off"]
+State = Literal["raised", "not checked", "partly checked", "clear", "off"]
 _NAMES = {
     "node_failure_rate": "Failing nodes",
     "routing_seconds": "Slow routing",
@@ -43,13 +43,18 @@ class Alarm(NamedTuple):
             return "off"
         if self.raised:
             return "raised"
-        return "clear" if self.readings and all(r.value is not None for r in self.readings) else "not checked"
+        taken = len(self._highest_first())
+        return "not checked" if not taken else "clear" if taken == len(self.readings) else "partly checked"
 
     @property
     def lines(self) -> list[str]:
         """What is over the limit, else what comes nearest to it, and then what could not be checked."""
         lines = [f"{each.suite}: {each.text}." for each in self.raised]
-        lines = lines or [f"Highest is {each.suite}: {each.text}." for each in self._highest_first()[:1]]
+        for top in [] if lines else self._highest_first()[:1]:
+            nothing_failed = self.name == "node_failure_rate" and not top.value
+            lines.append(
+                "No node failed." if nothing_failed else f"The highest is in {top.suite}: {top.text}."
+            )
         unchecked: dict[str, list[str]] = {}
         for each in self.readings:
             if each.value is None:
@@ -150,7 +155,7 @@ def _routing_nodes(run: Run, suite: Suite, limits: AlarmSettings) -> list[str]:
 
 
 def _token_rise(run: Run, before: Week | None) -> Iterator[Reading]:
-    then, now = before and before.suites.get(run.suite), spend_of(run).tokens
+    then, now = before.suites.get(run.suite) if before else None, spend_of(run).tokens
     if not usage_under(run, "").calls and not (then and then.tokens):
         return
     if before is None:

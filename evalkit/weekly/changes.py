@@ -11,7 +11,7 @@ from evalkit.weekly.traffic import TRAFFIC
 
 Tone = Literal["worse", "doubt", "better", "same"]
 _ORDER: tuple[Tone, ...] = ("worse", "doubt", "better", "same")
-# Named as the page's rows are. A metric's name never starts with a capital, unless it holds a colon.
+# Named as the page's rows are. The capitals keep them apart from the metrics `tokens` and `cost`.
 AMOUNTS: dict[str, Callable[[float | None], str]] = {"Tokens": tokens_text, "Cost": dollars_text}
 _UNITS = {"Tokens": "tokens per conversation", "Cost": "cost of 1,000 conversations"}
 _SMALLEST_AMOUNT_MOVED = 0.005
@@ -45,7 +45,7 @@ def moves(week: Week, before: Week | None) -> dict[tuple[str, str], Change]:
 def changes(week: Week, before: Week | None) -> list[Change]:
     """In sentences, the worst first."""
     if before is None:
-        return [Change("same", "This is the first week in the history, so there is nothing to compare with.")]
+        return [Change("same", "This is the first week, so there is nothing to compare with.")]
     found = [each for name in week.suites for each in _suite_changes(name, week, before)]
     found += [
         Change("doubt", f"{name} ran in {before.week}, but not this week.")

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from evalkit.gate.figures import number
 from evalkit.gate.verdict import SuiteVerdict
-from evalkit.replay.secrets import Secrets
 from evalkit.report.html.cases import worst_first
 from evalkit.report.html.suites import headline, is_trusted, judge_standings
+from evalkit.report.html.traces import Library
 from evalkit.report.markdown import bullet, escape, table
 from evalkit.report.spend import dollars_text, seconds_text, spend_of, tokens_text
 from evalkit.report.terminal import describe_calls, figure_cells, ranked_suites
@@ -19,22 +19,22 @@ _MOST_WEEKS = 8
 
 
 def render_week_markdown(report: Report) -> str:
-    week, verdict, clean = report.week, report.verdict, Secrets().clean
+    week, verdict, library = report.week, report.verdict, Library()
     suites = [*ranked_suites(verdict), *report.traffic]
     alarms = [[alarm.rule, alarm.state, " ".join(alarm.lines[:_MOST_LINES])] for alarm in report.alarms]
     worst = [row for row in worst_first(suites)[:_MOST_CASES] if row.status != "right"]
-    cases = [[f"{r.suite}/{r.result.id}", r.status, r.lowest, clean(r.result.preview)] for r in worst]
+    cases = [[f"{r.suite}/{r.result.id}", r.status, r.lowest, r.preview(library)] for r in worst]
     blocks = [
         f"# Weekly quality report, {week.week}",
         f"**{verdict.verdict.upper()}.** {headline(verdict)}, in the week of {week.days}.",
         "**{}** {}".format(*report.source),
-        "\n".join(bullet(clean(reason)) for reason in verdict.reasons[:_MOST_LINES]),
+        "\n".join(bullet(library.text(reason)) for reason in verdict.reasons[:_MOST_LINES]),
         f"## {report.since}",
         "\n".join(bullet(change.text) for change in report.changes),
         "## Alarms",
         table(["alarm", "state", "details"], alarms),
         "## Quality",
-        *(block for suite in suites for block in _quality(suite, report)),
+        *(block for suite in suites for block in _quality(suite, report, library)),
         *_cost(suites),
         *_judges(suites),
         *_weeks(report),
@@ -44,7 +44,7 @@ def render_week_markdown(report: Report) -> str:
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
-def _quality(suite: SuiteVerdict, report: Report) -> Iterator[str]:
+def _quality(suite: SuiteVerdict, report: Report, library: Library) -> Iterator[str]:
     ungated = is_trusted(suite) and any(suite is each for each in report.traffic)
     yield f"### {escape(suite.name)}: {'not gated' if ungated else suite.verdict}"
     if not is_trusted(suite):
@@ -57,7 +57,7 @@ def _quality(suite: SuiteVerdict, report: Report) -> Iterator[str]:
     rows = [[f.title, *figure_cells(f)[:3], moved.get(f.title, "")] for f in suite.figures[: 2 * _MOST_LINES]]
     if rows:
         yield table(["metric", "value", "95% interval", "scored", "change"], rows)
-    yield "\n".join(bullet(Secrets().clean(note)) for note in suite.notes[:_MOST_LINES])
+    yield "\n".join(bullet(library.text(note)) for note in suite.notes[:_MOST_LINES])
 
 
 def _cost(suites: list[SuiteVerdict]) -> list[str]:

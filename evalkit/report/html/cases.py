@@ -24,8 +24,12 @@ class Row:
     result: CaseResult
     status: str
     remarks: list[str]
-    preview: str = ""
     trace: Markup | None = None
+
+    def preview(self, library: Library) -> str:
+        """From the whole input, since a credential that was cut short could not be recognised."""
+        detail = self.result.detail
+        return library.opening(detail.case.exchanges[0].input if detail else self.result.preview)
 
     @property
     def lowest(self) -> str:
@@ -59,7 +63,6 @@ def list_cases(suites: Sequence[SuiteVerdict], library: Library, render: Callabl
     every = worst_first(suites)
     rows, room = every[:MOST_CASES], MOST_TRACE_CHARACTERS
     for at, row in enumerate(rows):
-        row.preview = library.text(row.result.preview)
         if at < MOST_TRACES and room > 0 and row.result.detail:
             remarks = [library.text(remark) for remark in row.remarks]
             trace = render(result=row.result, remarks=remarks, shown=turns_of(row.result.detail, library))

@@ -73,7 +73,7 @@ def trend(samples: Sequence[Sample], first: int, last: int, label: Callable[[flo
             marks.append(Mark(x(each), y(each.value), *ends, each.kind, each.title))
     marks += [Mark(x(s), None, None, None, s.kind, s.title) for s in samples if s.value is None]
     label = label or "{:g}".format
-    return Trend("".join(lines), "".join(bands), marks, label(bottom), label(top))
+    return Trend("".join(lines), "".join(bands), marks, label(bottom) if bottom else "0", label(top))
 
 
 def _across(share: float) -> float:

@@ -57,10 +57,11 @@ def draw_graph(run: Run) -> Drawing | None:
 
 def _draw(graph: Topology, prefix: str, usage: Mapping[str, Usage], failed: str) -> Drawing:
     used = {name: usage.get(prefix + name, Usage()) for name in graph.nodes}
-    taken = {(START, name): use.entries for name, use in used.items() if use.entries}
-    taken |= {(name, target): times for name, use in used.items() for target, times in use.next.items()}
+    taken = {(name, target): times for name, use in used.items() for target, times in use.next.items()}
     fixed = {(edge.source, edge.target) for edge in graph.edges if not edge.conditional}
     links = list(dict.fromkeys([*((edge.source, edge.target) for edge in graph.edges), *taken]))
+    # A resumed run enters where it paused, which is no edge.
+    taken |= {(START, name): use.entries for name, use in used.items()}
     names = dict.fromkeys([START, *graph.nodes, *(name for link in links for name in link)])
     # A subgraph that no case entered is drawn closed.
     inner = {

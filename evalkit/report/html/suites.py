@@ -1,6 +1,7 @@
 """What the page says of whole suites: the headline, slices, the confusion matrix and the judges."""
 
 from collections import Counter
+from collections.abc import Sequence
 from math import ceil
 from typing import NamedTuple
 
@@ -32,6 +33,23 @@ def headline(verdict: Verdict) -> str:
         who = {1: "The suite", 2: "Both suites"}.get(total, f"All {total} suites")
     told = {"fail": "failed", "invalid": "cannot be trusted", "inconclusive": "could not be decided"}
     return f"{who} {told.get(verdict.verdict, 'passed')}"
+
+
+class Totals(NamedTuple):
+    cases: int
+    worse: int | None  # None where finding none would prove nothing
+    replayed: int
+    live: int
+
+
+def totals_of(suites: Sequence[SuiteVerdict]) -> Totals:
+    worse = {(suite.name, change.case) for suite in suites for change in suite.regressions}
+    compared = any(suite.has_baseline for suite in suites) and all(map(is_trusted, suites))
+    return Totals(
+        sum(len(suite.run.cases) for suite in suites),
+        len(worse) if worse or compared else None,
+        *(sum(suite.run.count_calls(source) for suite in suites) for source in ("replayed", "live")),
+    )
 
 
 def judge_standings(suite: SuiteVerdict) -> dict[str, JudgeStanding]:
@@ -69,8 +87,9 @@ def slices_of(suite: SuiteVerdict) -> Slices:
         )
         for group in groups[:MOST_SLICES]
     ]
+    rows = [row for row in rows if row.name in failing or any(each.scored for each in row.figures)]
     rows.sort(key=lambda row: (row.name not in failing, _mean(row.figures)))
-    return Slices(metrics, rows, len(groups) - len(rows))
+    return Slices(metrics, rows, len(groups[MOST_SLICES:]))
 
 
 def _mean(figures: list[Figure]) -> float:

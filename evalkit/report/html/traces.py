@@ -62,13 +62,17 @@ class Library:
             text if len(text) <= longest else f"{text[:longest]}… ({len(text) - longest:,} more characters)"
         )
 
+    def opening(self, value: Any) -> str:
+        text = self.text(value, LONGEST_DETAIL)
+        return text if len(text) <= LONGEST_ITEM else f"{text[:LONGEST_ITEM]}…"
+
     def brief(self, value: Any) -> str:
         """Of a list, such as the documents found, only the start of the first few items."""
         if not isinstance(value, list | tuple) or not value:
             return self.text(value, LONGEST_DETAIL)
         items = [self.text(item, LONGEST_DETAIL) for item in value[:MOST_ITEMS]]
         if any(len(item) > LONGEST_ITEM for item in items):
-            items = [item if len(item) <= LONGEST_ITEM else f"{item[:LONGEST_ITEM]}…" for item in items[:3]]
+            items = [self.opening(item) for item in items[:3]]
         return " · ".join(items + [f"and {len(value) - len(items):,} more"] * (len(value) > len(items)))
 
     def prompt_of(self, call: Call) -> int | None:

@@ -1,0 +1,153 @@
+import json
+from importlib.util import find_spec
+
+import pytest
+
+from tests.report import desk
+from tests.report.desk import TODAY, WEEK
+from tests.services import program, unavailable
+
+MARKUP = "\"'></title></script></style></svg><img src=x onerror=alert(1)><script>alert(2)</script>"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if find_spec("playwright") is None:
+        unavailable("the playwright package is not installed")
+    from playwright.sync_api import sync_playwright
+
+    chromium = program("chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a week's page. It may ask for no other file, and show no dialog or error."""
+    noise, pages = [], []
+
+    def visit(project, **options):
+        url = (project.root / "reports" / "weekly" / f"{WEEK}.html").as_uri()
+        page = browser.new_page(**options)
+        page.on("request", lambda request: request.url == url or noise.append(request.url))
+        for event in ("dialog", "console", "pageerror"):
+            page.on(event, lambda what: noise.append(what))
+        page.goto(url)
+        pages.append(page)
+        return page
+
+    yield visit
+    for page in pages:
+        page.close()
+    assert not noise
+
+
+def test_markup_in_every_field_stays_text(shop, model, visit):
+    def marked(field):
+        return f"{field}{MARKUP}"
+
+    names = tuple(marked(field).replace("/", "") for field in ("node", "subgraph", "inner"))
+    desk.write_graph(shop, names, marked("model"), marked("prompt"))
+    ruling = json.dumps({"reason": marked("reason"), "verdict": "no"})
+    model.reply = lambda body: ruling if body["model"] == "judge-model" else marked("reply")
+    shop.edit("evalkit.toml", "[suites.desk]", '[suites."a&amp;\'b"]\ngoldset = "goldsets/desk.jsonl"')
+    case = {"expected": {"route": marked("label")}, "tags": [marked("tag")], "must_pass": True}
+    inputs = {"id": marked("input") + "\u202e\x00", "other": marked("crash")}
+    shop.goldset("desk", [{"id": marked(name), "input": text, **case} for name, text in inputs.items()])
+    shop.write(
+        "log.jsonl", json.dumps({"input": marked("logged"), "output": marked("output"), "time": TODAY})
+    )
+    command = ["report", "--live", "--date", TODAY, "--traffic", "log.jsonl"]
+    shop.run(*command, code=1)
+    old = desk.earlier(desk.history(shop)[0], 1)
+    old["suites"][marked("gone")] = old["suites"]["logged-traffic"]
+    desk.write_history(shop, [old])
+    shop.run(*command, code=1)
+
+    page = visit(shop)
+    text = page.locator("main").text_content()
+    fields = [
+        "id",
+        "input",
+        "label",
+        "tag",
+        "model",
+        "prompt",
+        "reply",
+        "crash",
+        "reason",
+        "logged",
+        "output",
+        "gone",
+    ]
+    assert [
+        each for each in [*map(marked, fields), *names, "a&amp;'b", "\\u202e\\x00"] if each not in text
+    ] == []
+    assert (page.locator("img, [onerror]").count(), page.locator("script").count()) == (0, 1)
+    assert page.eval_on_selector_all("a", "links => links.every(a => a.getAttribute('href')[0] == '#')")
+    page.select_option("[name=suite]", "a&amp;'b")
+    assert page.locator(".case:visible").count() == 2
+    assert "<" not in shop.read(f"reports/weekly/{WEEK}.md")
+
+
+def test_the_policy_refuses_any_other_script(shop, browser):
+    shop.run("score", "--live", "--html", "run.html", code=0)
+    page = browser.new_page()
+    page.set_content(
+        shop.read("run.html").replace("</main>", "<script>document.title = 'ran'</script></main>")
+    )
+    assert page.title() == "PASS · evalkit run"
+    assert page.locator("#filter").is_visible()
+    page.close()
+
+
+def test_the_filter_and_the_page_without_it(shop, visit):
+    more = [{"id": f"more-{n}", "input": f"another {n}", "expected": {"route": "help"}} for n in range(20)]
+    shop.goldset("desk", desk.cases(crashing=1) + more)
+    shop.run("report", "--live", "--date", TODAY, code=0)
+    page = visit(shop)
+
+    def shown():
+        return page.locator(".case:not([hidden]) .what .mono").all_text_contents()
+
+    assert shown()[:2] == ["desk/case-00", "desk/case-16"]
+    page.select_option("[name=status]", "wrong")
+    page.fill("[name=words]", "ODD hello")
+    assert shown() == ["desk/case-17", "desk/case-19"]
+    page.select_option("[name=status]", "")
+    page.fill("[name=words]", "more-9")
+    page.press("[name=words]", "Enter")
+    assert page.locator("output").text_content() == "1 of 40"
+    page.locator(".case:not([hidden]) summary").click()
+    page.locator(".case[open] a").click()
+    assert page.get_by_text("Pick a route.").is_visible()
+
+    bare = visit(shop, java_script_enabled=False)
+    assert not bare.locator("#filter").is_visible()
+    bare.locator(".case summary").first.click()
+    assert "ValueError: crash 0" in bare.locator(".case[open]").inner_text()
+    assert "1 failed" in bare.locator(".node.failing .node.failing").text_content()
+
+
+def test_a_year_in_light_and_dark_on_a_phone_and_in_print(shop, visit):
+    command = ["report", "--live", "--date", TODAY]
+    shop.run(*command, code=0)
+    desk.write_history(shop, desk.made_up_year(desk.history(shop)[0]))
+    shop.run(*command, code=0)
+
+    def background(page):
+        return page.evaluate("getComputedStyle(document.body).backgroundColor")
+
+    light, dark = (visit(shop, color_scheme=scheme) for scheme in ("light", "dark"))
+    assert background(light) != background(dark)
+    chart = light.locator(".trend").first
+    marks = [
+        chart.locator(kind).count()
+        for kind in ("circle.live", "circle.replayed", ".gap.invalid", ".gap.fail")
+    ]
+    assert marks == [46, 5, 1, 1]
+    dark.emulate_media(media="print")
+    assert background(dark) == "rgb(255, 255, 255)" and not dark.locator("#filter").is_visible()
+    phone = visit(shop, viewport={"width": 340, "height": 700})
+    phone.locator(".case summary").first.click()
+    assert phone.evaluate("document.documentElement.scrollWidth") == 340
