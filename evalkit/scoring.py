@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from evalkit.baseline import read_baseline
 from evalkit.errors import EvalkitError
-from evalkit.gate.deciding import decide
-from evalkit.gate.verdict import Reason, SuiteVerdict, Verdict, unrunnable
+from evalkit.gate.deciding import behind, decide
+from evalkit.gate.verdict import SuiteVerdict, Verdict, unrunnable
 from evalkit.replay.player import Mode
 from evalkit.run import Run
 from evalkit.runner.bench import Bench, open_bench
@@ -62,38 +62,29 @@ def score_suite(
     suite: Suite, options: Options, run: Callable[[Suite, Options], Run] = run_suite
 ) -> SuiteVerdict:
     """The baseline is read first, so that a damaged one stops the command before any call is made."""
-    notes: list[str] = []
+    own = stored_baseline(suite)
     if options.baseline_ref is None:
-        baseline = stored_baseline(suite)
-    else:
-        from evalkit.gate.reference import Reference
+        return judge_run(run(suite, options), own, suite, options.need_baseline)
+    from evalkit.gate.reference import Reference
 
-        reference = Reference(options.baseline_ref, suite.root)
-        suite, baseline, notes = reference.choose(
-            suite, stored_baseline(suite), options.allow_baseline_change
-        )
-    verdict = judge_run(run(suite, options), baseline, suite, options.need_baseline)
+    reference = Reference(options.baseline_ref, suite.root)
+    suite, baseline, notes = reference.choose(suite, own, options.allow_baseline_change)
+    verdict = judge_run(run(suite, options), baseline, suite, need_baseline=True, own=own)
     verdict.notes += notes
-    if options.baseline_ref and not options.allow_baseline_change:
-        verdict.reasons = [_past_accepting(reason, options.baseline_ref) for reason in verdict.reasons]
     return verdict
 
 
-def _past_accepting(reason: Reason, ref: str) -> Reason:
-    if "`evalkit accept" not in reason.text:
-        return reason
-    return reason._replace(
-        text=f"{reason.text}, then pass --allow-baseline-change, as this baseline is {ref}'s"
-    )
-
-
 def judge_run(
-    run: Run, baseline: Run | None, suite: Suite, need_baseline: bool | None = None
+    run: Run, baseline: Run | None, suite: Suite, need_baseline: bool | None = None, own: Run | None = None
 ) -> SuiteVerdict:
+    """`own` is the checkout's baseline, where `baseline` is another's. It is the one that must be current."""
     if need_baseline is None:
         need_baseline = os.environ.get("CI", "").lower() not in ("", "0", "false")
-    verdict = decide(run, baseline, suite.settings.gate, need_baseline=need_baseline)
-    if suite.settings.gate.min_kappa is not None or any(name.startswith("judge:") for name in run.metrics):
+    gate = suite.settings.gate
+    verdict = decide(run, baseline, gate, need_baseline=need_baseline)
+    if gate.require_current and (accepted := own or baseline):
+        verdict.reasons += behind(run, accepted, gate)
+    if gate.min_kappa is not None or any(name.startswith("judge:") for name in run.metrics):
         from evalkit.gate.judges import assess_judges
 
         assess_judges(verdict, suite)

@@ -27,6 +27,14 @@ class Topology:
         inner = [f"{node}/{path}" for node, graph in self.subgraphs.items() for path in graph.paths()]
         return [*self.nodes, *inner]
 
+    def loops_through(self, node: str) -> bool:
+        """Whether its edges can lead back to it."""
+        reached: set[str] = set()
+        found = {node}
+        while found := {edge.target for edge in self.edges if edge.source in found} - reached:
+            reached |= found
+        return node in reached
+
     def mermaid(self, notes: Mapping[str, str] | None = None) -> str:
         """A Mermaid flowchart. `notes` go under the names of the nodes whose paths they are keyed by."""
         return "\n".join(["flowchart TD", *self._draw("", notes or {}, count(), "    ")]) + "\n"

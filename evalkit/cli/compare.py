@@ -28,9 +28,8 @@ def command(before: Path, after: Path, mode: str | None, as_json: bool) -> int:
     pairs, alone = _paired(read_runs(before), read_runs(after))
     for old, new in pairs:
         gate = next((suites[run.suite].gate for run in (new, old) if run.suite in suites), GateSettings())
-        gate = gate.model_copy(update={"mode": mode or gate.mode, "require_current": False})
-        # A baseline does not say what each node did, so coverage cannot be asked of it.
-        gate = gate.model_copy(update={"min_coverage": gate.min_coverage if new.topology else None})
+        coverage = gate.min_coverage if new.topology else None  # a baseline does not hold the graph
+        gate = gate.model_copy(update={"mode": mode or gate.mode, "min_coverage": coverage})
         verdict.suites.append(decide(new, old, gate))
     verdict.problems += [
         f'The suite "{name}" is in only one of the files. Save it in both.' for name in alone

@@ -101,7 +101,8 @@ def _departures(result: CaseResult, old: CaseResult) -> Iterator[_Departure]:
 def _differences(step: StepDigest, before: StepDigest) -> Iterator[_Departure]:
     node = step.node
     if step.requests != before.requests:
-        yield _Departure(node, "request", "its request changed")
+        change = "it made a call, unlike before" if before.requests is None else "its request changed"
+        yield _Departure(node, "request", change if step.requests else "it made no call, unlike before")
     elif step.replies != before.replies:
         yield _Departure(node, "reply", "the model's reply changed")
     if step.next != before.next and step.next is not None and before.next is not None:

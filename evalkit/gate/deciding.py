@@ -30,19 +30,14 @@ def decide(
         verdict.reasons.append(Reason("fail", text))
     verdict.reasons += coverage_reasons(run, gate.min_coverage)
     doubts = [*run.problems, *_empty(verdict, groups)]
-    accept = f"`evalkit accept {run.goldset or run.suite}`"
+    accept = _accept_command(run)
     if baseline is not None:
+        gated = [name for name in run.metrics if is_gated(name, gate)]
         moved = {"the baseline has cases that are gone": gone, "the input or a label changed": changed}
-        moved |= moved_yardsticks(
-            everything, run, gate, [name for name in run.metrics if is_gated(name, gate)]
-        )
+        moved |= moved_yardsticks(everything, run, gate, gated)
         doubts += [
             f"{what}: {some(ids)}. If that is meant, run {accept}" for what, ids in moved.items() if ids
         ]
-        if gate.require_current and (ahead := _ahead_of_baseline(verdict, everything)):
-            doubts.append(
-                f"the baseline is behind: {some(ahead)} got better or are new. Protect them with {accept}"
-            )
     elif need_baseline:
         doubts.append(f"there is no baseline, so no regression can be seen. Run {accept} and commit the file")
     else:
@@ -55,18 +50,39 @@ def decide(
     return verdict
 
 
-def _list_changes(verdict: SuiteVerdict, everything: Group, gate: GateSettings) -> None:
-    for metric in verdict.run.metrics:
-        if allowed_loss(metric, gate) is None:
-            continue
-        for result, old in comparable(metric, everything):
+def behind(run: Run, baseline: Run, gate: GateSettings) -> Iterator[Reason]:
+    """For `require_current`: gains and new cases that the baseline does not protect yet."""
+    everything, new, _, _ = pair(run, baseline)
+    mended = [result.id for result, old in everything.shared() if old.error and not result.error]
+    gains = [change.case for change in _changes(run, everything, gate) if not _is_loss(change)]
+    if ahead := sorted({*gains, *mended, *new}):
+        text = f"the baseline is behind: {some(ahead)} got better or are new"
+        yield Reason("invalid", f"{text}. Protect them with {_accept_command(run)}")
+
+
+def _accept_command(run: Run) -> str:
+    return f"`evalkit accept {run.goldset or run.suite}`"
+
+
+def _changes(run: Run, everything: Group, gate: GateSettings) -> Iterator[Change]:
+    for metric in run.metrics:
+        for result, old in comparable(metric, everything) if allowed_loss(metric, gate) is not None else ():
             before = old.scores[metric]
             after = result.scores.get(metric, before)
             if abs(after - before) > TOLERANCE:
-                changes = verdict.regressions if loss(metric, before, after) > 0 else verdict.gains
-                changes.append(Change(result.id, metric, before, after))
-    blamed = causes(everything, {change.case for change in verdict.regressions})
-    verdict.regressions = [change._replace(cause=blamed[change.case]) for change in verdict.regressions]
+                yield Change(result.id, metric, before, after)
+
+
+def _is_loss(change: Change) -> bool:
+    return loss(change.metric, change.before, change.after) > 0
+
+
+def _list_changes(verdict: SuiteVerdict, everything: Group, gate: GateSettings) -> None:
+    changes = list(_changes(verdict.run, everything, gate))
+    losses = list(filter(_is_loss, changes))
+    blamed = causes(everything, {change.case for change in losses})
+    verdict.regressions = [change._replace(cause=blamed[change.case]) for change in losses]
+    verdict.gains = [change for change in changes if not _is_loss(change)]
 
 
 def _judge_figures(verdict: SuiteVerdict, groups: list[Group], gate: GateSettings) -> None:
@@ -133,8 +149,3 @@ def _empty(verdict: SuiteVerdict, groups: list[Group]) -> Iterator[str]:
     for group in groups[1:]:
         if not group.cases or not (group.name in measured or verdict.run.narrowed):
             yield f'the slice "{group.name}" has no scored case. Tag some, or take it out of gate.slices'
-
-
-def _ahead_of_baseline(verdict: SuiteVerdict, everything: Group) -> list[str]:
-    mended = [result.id for result, old in everything.shared() if old.error and not result.error]
-    return sorted({*(change.case for change in verdict.gains), *mended, *verdict.new_cases})

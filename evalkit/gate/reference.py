@@ -43,7 +43,10 @@ class Reference:
             return suite, own, [f"Since {self.ref}, {change}" for change in self._changes(suite, own)]
         if suite.name not in self.suite_names():
             return suite, own, [f"This suite is not in {self.ref}, so its own baseline and gate apply."]
-        return self._with_its_gate(suite), self._baseline(suite), [f"The baseline and gate are {self.ref}'s."]
+        note = (
+            f"The baseline and gate are {self.ref}'s. To use this checkout's, pass --allow-baseline-change."
+        )
+        return self._with_its_gate(suite), self._baseline(suite), [note]
 
     def _baseline(self, suite: Suite) -> Run | None:
         name = f"{_BASELINES}/{suite.name}.jsonl"

@@ -66,6 +66,11 @@ def _metric(name: str, suite: Suite) -> Metric:
     if match := _AT_K.fullmatch(name):
         return at_k(match[1], int(match[2]))
     if is_budget(name):
+        if family != "steps" and not suite.shows_calls:
+            cause = f"{name} counts model calls, which cannot be seen here"
+            raise suite.error(
+                cause, "Take the metric out, or give the suite a target, with proxy_port for a URL."
+            )
         return budget(name, suite.prices)
     if family == "judge":
         from evalkit.metrics.judge import judge_metric

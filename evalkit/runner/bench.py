@@ -36,7 +36,7 @@ def load_cases(suite: Suite) -> GoldSet:
 @contextmanager
 def open_bench(suite: Suite, mode: Mode = Mode.REPLAY, *, detailed: bool = False) -> Iterator[Bench]:
     goldset = load_cases(suite)
-    if suite.settings.target is None and suite.target_object is None:
+    if suite.is_logged:
         _check_logged(goldset)
     with Session(suite, mode) as session, exits_as_exceptions():
         with session.startup.active():

@@ -126,10 +126,10 @@ class Trial:
         return {metric.name: self._settled_score(metric, turn, before) for metric in metrics}
 
     def _before_incident(self, trace: Trace) -> Outcome | None:
-        root = _cut(trace.root, self.player.broken_steps)
-        if root is None or not root.rounds:
+        root, topology = _cut(trace.root, self.player.broken_steps), self._bench.target.topology
+        if root is None or topology is None:
             return None
-        return Outcome(self._bench.reader.read_decided(Trace(root)), NOTHING, Trace(root))
+        return Outcome(self._bench.reader.read_decided(Trace(root), topology), NOTHING, Trace(root))
 
     def _settled_score(self, metric: Metric, turn: Case, before: Outcome | None) -> Score:
         if (

@@ -77,6 +77,21 @@ class Suite:
     def saved_findings(self) -> Path:
         return self.root / "reports" / "stress" / f"{self.name}.jsonl"
 
+    @property
+    def url(self) -> str | None:
+        """The target, if it is a service."""
+        target = self.settings.target if self.target_object is None else None
+        return target if target and target.lower().startswith(("http://", "https://")) else None
+
+    @property
+    def is_logged(self) -> bool:
+        """Whether it has no target, so that each row's own output is scored."""
+        return self.settings.target is None and self.target_object is None
+
+    @property
+    def shows_calls(self) -> bool:
+        return not self.is_logged and (self.url is None or self.settings.proxy_port is not None)
+
     def overridden(self, **options: Any) -> Self:
         """With the options given on the command line. None leaves a setting as it is."""
         given = {name: value for name, value in options.items() if value is not None}

@@ -13,15 +13,15 @@ from evalkit.targets.outputs import KEYS, NEXT
 
 
 def load_target(suite: Suite, session: Session) -> Target:
-    spec, found = suite.settings.target, suite.target_object
-    if found is None and spec is not None:
-        if spec.lower().startswith(("http://", "https://")):
-            from evalkit.targets.http import HttpTarget
+    if suite.url is not None:
+        from evalkit.targets.http import HttpTarget
 
-            _check_settings(suite, None)
-            return HttpTarget(spec, suite, session)
-        found = import_named(spec, "target", suite)
-    target = LoggedRows() if found is None and spec is None else _adapt(found, suite)
+        _check_settings(suite, None)
+        return HttpTarget(suite.url, suite, session)
+    found = suite.target_object
+    if found is None and suite.settings.target is not None:
+        found = import_named(suite.settings.target, "target", suite)
+    target = LoggedRows() if suite.is_logged else _adapt(found, suite)
     _check_settings(suite, target)
     return target
 

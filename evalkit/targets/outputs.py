@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from evalkit.plain import plain
+from evalkit.topology import Topology
 from evalkit.trace import Step, ToolCall, Trace
 
 KEYS = ("route", "routes", "subtasks", "docs", "path", "tools", "state", "answer", "context")
@@ -41,9 +42,11 @@ class OutputReader:
                 output[key] = plain(value)
         return output
 
-    def read_decided(self, trace: Trace) -> dict[str, Any]:
+    def read_decided(self, trace: Trace, topology: Topology) -> dict[str, Any]:
         """Of a trace that was cut short: the routes already taken, and the path and tools so far."""
-        deciders = [step for steps in trace.root.rounds for step in steps if step.chose]
+        steps = (step for steps in trace.root.rounds for step in steps)
+        # A node in a loop would have decided again.
+        deciders = [step for step in steps if step.chose and not topology.loops_through(step.node)]
         decided = {key: value for step in deciders for key, value in step.writes.items()}
         return {key: value for key, value in self.read(decided, trace).items() if key != "state"}
 

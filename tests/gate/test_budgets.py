@@ -58,6 +58,12 @@ def test_a_well_known_model_needs_no_price(project, model):
     assert cost == pytest.approx((10 * 0.15 + 2 * 0.60) / 1e6)
 
 
+def test_calls_that_cannot_be_seen_cannot_pass_a_limit(project):
+    project.goldset("log", [routed("a", output="a")])
+    project.write("evalkit.toml", "[suites.log.gate]\nmax = {tokens = 10}")
+    assert "cannot be seen" in project.run("score", code=2).out
+
+
 def test_a_budget_for_a_misspelt_node_is_invalid(project, model):
     recorded(project, ROUTER, ROWS, target="agent:graph")
     configure(project, target="agent:graph", gate='max = {"tokens:rga" = 1}')

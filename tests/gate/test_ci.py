@@ -47,6 +47,15 @@ def test_a_branch_cannot_drop_a_case_or_a_suite(project):
     )
 
 
+def test_a_branch_may_accept_its_own_gains_and_must_under_require_current(project):
+    lookup_suite(project, gate="require_current = true", one="b")
+    commit(project)
+    answer(project, one="a")
+    assert "behind" in project.run("score", *REF, code=2).out
+    project.run("accept", code=0)
+    project.run("score", *REF, code=0)
+
+
 def test_an_unknown_ref_is_invalid(project):
     lookup_suite(project)
     commit(project)

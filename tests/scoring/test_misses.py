@@ -66,6 +66,14 @@ def test_a_miss_after_the_right_route_is_a_run_to_record_again(project, model):
     assert 'routing/refund: node "rag" made a call' in finished.json["reasons"][0]
 
 
+def test_a_route_that_a_loop_would_decide_again_is_not_wrong_yet(project, model):
+    looping = ROUTER.replace('add_edge("rag", END)', 'add_edge("rag", "route")')
+    looping = looping.replace('.startswith("docs")', ' and "answer" not in state')
+    recorded(project, looping, [routed("docs", "chat")], target="agent:graph")
+    project.edit("agent.py", "Look up", "Find")
+    project.run("score", code=2)
+
+
 def test_a_failure_stands_only_if_perfect_misses_could_not_offset_it(project, model):
     agent = ASKING + "\n    def wrapped(text): return 'a' if text == 'rule' else run(text)\n"
     recorded(project, agent, [routed("rule"), routed("wrong")], target="agent:wrapped")
