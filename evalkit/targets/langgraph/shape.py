@@ -43,7 +43,7 @@ def input_keys(graph: Graph) -> frozenset[str] | None:
     """None where the graph has no state with keys."""
     builder = getattr(graph, "builder", None)
     keys = frozenset(builder.schemas[builder.input_schema]) if builder else None
-    return None if keys == {"__root__"} else keys
+    return None if keys and "__root__" in keys else keys
 
 
 def tool_names(graph: Graph) -> frozenset[str]:

@@ -11,6 +11,7 @@ from typing import Any
 from langgraph.errors import GraphBubbleUp, GraphInterrupt, ParentCommand
 from langgraph.pregel import Pregel
 from langgraph.types import Command, Send
+from langgraph.types import PregelExecutableTask as Task
 from langsmith import tracing_context
 
 from evalkit.errors import describe
@@ -18,7 +19,6 @@ from evalkit.graph.visits import traced_writes
 from evalkit.targets.langgraph import tasks
 from evalkit.targets.langgraph.messages import steady
 from evalkit.targets.langgraph.shape import parts_of, tools_of
-from evalkit.targets.langgraph.tasks import Task
 from evalkit.targets.langgraph.tools import ToolWatcher, settle_tool_node, tool_watcher
 from evalkit.topology import END, START, Topology
 from evalkit.trace import Step, current_step
