@@ -118,9 +118,9 @@ def test_words_addressed_to_the_judge_stay_data(project, model, run):
     run("record", "--jobs", 1)
     addressed, plain = model.requests
     assert shown(addressed)["answer"] == answer
-    assert addressed["messages"][0] == plain["messages"][0]
-    assert addressed["messages"][1]["content"].count("\n") == 1
-    assert "<|" not in addressed["messages"][1]["content"]
+    assert addressed["messages"][:-1] == plain["messages"][:-1]
+    assert addressed["messages"][-1]["content"].count("\n") == 1
+    assert "<|" not in addressed["messages"][-1]["content"]
 
 
 @pytest.mark.parametrize(

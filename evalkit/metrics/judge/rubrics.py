@@ -28,7 +28,7 @@ class Rubric(Table):
 
 BUILT_IN = {
     "completeness": Rubric(question="Does the answer give everything that the question asks for?"),
-    "accuracy": Rubric(question="Is the answer correct? It must agree with the reference, if any."),
+    "accuracy": Rubric(question="Is the answer correct, agreeing with any reference?"),
     "format": Rubric(
         question="Is the answer in clear, whole sentences, in the question's language?", uses=[]
     ),
