@@ -120,7 +120,9 @@ def _response(said: Said) -> _Json:
 
 
 def _response_events(body: _Json) -> Iterator[_Json]:
-    events = [("created", {"response": {**body, "status": "in_progress", "output": []}})]
+    events: list[tuple[str, _Json]] = [
+        ("created", {"response": {**body, "status": "in_progress", "output": []}})
+    ]
     for at, item in enumerate(body["output"]):
         events += [(name, {"output_index": at, **fields}) for name, fields in _item_events(item)]
     events.append((body["status"], {"response": body}))

@@ -1,5 +1,6 @@
 """Varies the inputs of a gold set, and finds the routes that flip."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from random import Random
@@ -17,6 +18,8 @@ from evalkit.stress.rules import Weakness
 from evalkit.stress.running import run_watched
 from evalkit.stress.variants import VARIANTS
 from evalkit.stress.watch import Watch
+
+_IDENTIFIER = re.compile(r"(?=.*[0-9_])[!-~]+")  # such as T-1, which is no message
 
 
 def vary_inputs(
@@ -73,6 +76,11 @@ class Original:
         self._lab = lab
         self.seed, result = lab.plain(replace(case, turns=case.turns[:1]))
         self.route = None if self.seed.is_broken else _route(result.trial)
+        outputs = lab.suite.settings.outputs
+        keys = {outputs.get(key, key).partition(".")[0] for key in ("route", "routes")}
+        steps = [step for outcome in result.trial.attempt.outcomes for step in outcome.trace.steps]
+        # An earlier node may write a default, which says nothing until this one has had its turn.
+        self._decider = [step.node for step in steps if not keys.isdisjoint(step.writes)][-1:]
 
     def varied(self, name: str) -> Case | None:
         """None if this variant leaves the input as it is."""
@@ -92,7 +100,10 @@ class Original:
         result = self._lab.run(Seed(variant, self.seed.cassette, weaknesses=self.seed.weaknesses))
         route = _route(result.trial)
         if result.player.incidents:
-            return None if route is None else self._flips(route)
+            steps = result.trial.attempt.outcomes[0].trace.steps if route is not None else []
+            missed = next((at for at, step in enumerate(steps) if step in result.player.broken_steps), 0)
+            is_settled = missed and {step.node for step in steps[:missed]}.issuperset(self._decider)
+            return self._flips(route) if is_settled else None
         return result.weaknesses or self._flips(route)
 
     def live(self, variant: Case, report: Report) -> list[Weakness] | None:
@@ -126,8 +137,8 @@ def _varied(given: Any, name: str, key: str) -> Any:
     if isinstance(given, Mapping):
         texts = [each for each in given if isinstance(given[each], str)]
         key = key if key in texts else max(texts, key=lambda each: len(given[each]), default=key)
-        return {**given, key: VARIANTS[name](given[key])} if texts else given
-    return VARIANTS[name](given) if isinstance(given, str) else given
+        return {**given, key: _varied(given[key], name, key)} if texts else given
+    return VARIANTS[name](given) if isinstance(given, str) and not _IDENTIFIER.fullmatch(given) else given
 
 
 def _route(trial: Trial) -> str | None:

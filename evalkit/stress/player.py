@@ -162,10 +162,6 @@ class FaultPlayer(Player):
         return refused(request, 503, "The service is unavailable.")
 
 
-class _HangUp(SystemExit):
-    """Ends the proxy's thread for this call quietly, which closes the connection."""
-
-
 class ProxiedFaultPlayer(FaultPlayer):
     """For a service in another process, which no exception can reach."""
 
@@ -175,7 +171,7 @@ class ProxiedFaultPlayer(FaultPlayer):
         except TimedOut:
             return refused(request, 504, "The request timed out.")
         except (Dropped, Hung):
-            raise _HangUp from None
+            raise SystemExit from None  # quietly ends this call's thread, which closes the connection
 
 
 def _node() -> str:

@@ -33,7 +33,7 @@ def _patch_langchain(module: Any) -> None:
         @wraps(run)
         def method(tool: Any, *arguments: Any, **named: Any) -> Any:
             if isinstance(current_player.get(), FaultPlayer):
-                _patch_class(type(tool))
+                _patch_class(tool.__class__)
             return run(tool, *arguments, **named)
 
         return method

@@ -48,6 +48,14 @@ def test_a_route_that_was_taken_before_a_miss_counts(desk):
     assert 'flips from "billing" to "tech"' in desk.run(*shlex.split(finding["command"])[1:], code=1).out
 
 
+def test_a_default_that_the_missed_node_would_replace_is_no_flip(desk):
+    desk.write("flow.py", GRAPH)
+    desk.edit("flow.py", '"billing" if "please!" in state["input"] else "tech"', '"billing"')
+    desk.edit("flow.py", "and {})", 'and {"route": "refunds"})')
+    suite = desk.run("stress", "--inputs", "--target=flow:graph", "--case=refund", "--json", code=2).suite
+    assert (suite["findings"], suite["not_tried"]) == ([], 6)
+
+
 def test_live_tries_the_rest_and_changes_no_cassette(desk, model):
     model.reply = lambda body: json.dumps({"route": "tech" if "Hello" in str(body) else "billing"})
     before = desk.files()
