@@ -6,6 +6,7 @@ from functools import cache
 from threading import Lock
 from typing import TYPE_CHECKING, Protocol, TypeVar
 
+from evalkit import ModelError
 from graphs.rag.documents import Document, Hit, best
 
 if TYPE_CHECKING:
@@ -48,6 +49,7 @@ class Search:
                 raise ValueError(f"Two documents have the id {document.id!r}. Give each its own.")
             self.documents[document.id] = document
         self._embeddings = embeddings
+        self._vector_size = 0  # of the documents, once they are embedded
         self._keyword_index = _once(self._index_terms)
         self._vector_index = _once(lambda: vector_index(list(self.documents), self._embed_documents()))
 
@@ -60,7 +62,10 @@ class Search:
         if not query.strip() or not self.documents:
             return []
         depth = max(limit, CANDIDATES)
-        similar = self._vector_index().search(self._embed([query])[0], depth)
+        index, [vector] = self._vector_index(), self._embed([query])
+        if len(vector) != self._vector_size:
+            raise ModelError(f"The query's vector has {len(vector)} numbers, not {self._vector_size}.")
+        similar = index.search(vector, depth)
         fused: dict[str, float] = defaultdict(float)
         for hits in (self.keyword(query, depth), similar):
             for rank, hit in enumerate(hits, start=1):
@@ -73,7 +78,9 @@ class Search:
         return KeywordIndex(list(self.documents.values()))
 
     def _embed_documents(self) -> list[list[float]]:
-        return self._embed([document.full_text for document in self.documents.values()])
+        vectors = self._embed([document.full_text for document in self.documents.values()])
+        self._vector_size = len(vectors[0])
+        return vectors
 
     def _embed(self, texts: Sequence[str]) -> list[list[float]]:
         if self._embeddings is None:
