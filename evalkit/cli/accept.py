@@ -16,6 +16,7 @@ from evalkit.scoring import Options
 @options.goldsets
 @options.overrides
 @options.live
+@options.execution
 @click.option("--allow-errors", is_flag=True, help="Accept a run in which cases crashed.")
 @options.as_json
 def command(

@@ -1,9 +1,13 @@
 """The options that several commands share."""
 
+import math
 from collections.abc import Callable
+from functools import wraps
 from typing import Any, TypeVar
 
 import click
+
+from evalkit.settings.execution import Allowance, Execution
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -32,7 +36,37 @@ overrides = together(
         callback=lambda context, parameter, names: list(names) or None,
         help="Score this metric alone. Repeat it for several.",
     ),
-    click.option("--jobs", type=int, help="Cases to run at once.  [default: 1 in replay, 4 live]"),
+    click.option("--jobs", type=int, help="Cases, and live calls, at once.  [default: 1 in replay, 4 live]"),
     click.option("--timeout", type=float, help="Seconds before a case counts as crashed.  [default: 30]"),
     click.option("--repeat", type=int, help="Separate trials of each case.  [default: 1]"),
 )
+
+
+def _limit(name: str, kind: click.ParamType, metavar: str, text: str) -> Callable[[Any], Any]:
+    def finite(context: click.Context, parameter: click.Parameter, value: float | None) -> float | None:
+        if isinstance(value, float) and not math.isfinite(value):
+            raise click.BadParameter("give a finite number.")
+        return value
+
+    return click.option(name, type=kind, metavar=metavar, callback=finite, help=text)
+
+
+def execution(command: Callable[..., int]) -> Callable[..., int]:
+    """Adds the options that make an Execution, and passes it on as one more override."""
+
+    @click.option(
+        "--executor", type=click.Choice(["local", "ray"]), help="ray: run on RAY_ADDRESS's cluster."
+    )
+    @click.option(
+        "--worker-env", multiple=True, metavar="PATTERN", help="Give Ray's workers these variables."
+    )
+    @_limit("--max-rate", click.FloatRange(0, min_open=True), "N", "Live requests a minute, with retries.")
+    @_limit("--max-calls", click.IntRange(0), "N", "Send no live request after this many.")
+    @_limit("--max-tokens", click.IntRange(0), "N", "Send no live request after this many tokens.")
+    @_limit("--max-cost", click.FloatRange(0), "DOLLARS", "Send no live request once this is spent.")
+    @wraps(command)
+    def gathered(executor: str | None, worker_env: tuple[str, ...], **given: Any) -> int:
+        limits = {name: given.pop(name) for name in ("max_rate", "max_calls", "max_tokens", "max_cost")}
+        return command(execution=Execution(executor == "ray", worker_env, Allowance(**limits)), **given)
+
+    return gathered

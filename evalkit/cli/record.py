@@ -1,27 +1,62 @@
-from functools import partial
+from contextlib import suppress
 from typing import Any
 
 import click
 
 from evalkit.api import run_job
 from evalkit.cli import options
-from evalkit.cli.output import print_verdict
+from evalkit.cli.output import print_json, print_note, print_text, print_verdict
 from evalkit.cli.progress import progress_bar
+from evalkit.errors import EvalkitError
+from evalkit.gate.verdict import FORMAT, SuiteVerdict
 from evalkit.replay.player import Mode
+from evalkit.run import Run
+from evalkit.runner.forecast import Forecast, forecast
 from evalkit.scoring import Options, is_recorded, score_suite
+from evalkit.settings.suite import Suite
 
 
-@click.command("record", epilog="Example: evalkit record goldsets/routing.jsonl --jobs 8")
+@click.command("record", epilog="Example: evalkit record goldsets/routing.jsonl --jobs 8 --max-cost 2")
 @options.goldsets
 @options.overrides
 @click.option("--all", "everything", is_flag=True, help="Record every call again.")
+@click.option("--dry-run", is_flag=True, help="Only say how many cases need the model.")
+@options.execution
 @options.as_json
-def command(goldsets: tuple[str, ...], everything: bool, as_json: bool, **overrides: Any) -> int:
+def command(
+    goldsets: tuple[str, ...], everything: bool, dry_run: bool, as_json: bool, **overrides: Any
+) -> int:
     """Call the live model for what is missing, then score.
 
-    Exits 0 once everything is recorded, whatever the scores, and 2 if a call failed.
+    Exits 0 once everything is recorded, whatever the scores, and 2 if a call failed or a limit held one back.
     """
+    if dry_run:
+        return _dry_run(goldsets, everything, as_json, overrides)
     how = Options(Mode.RECORD_ALL if everything else Mode.RECORD, progress=progress_bar, need_baseline=False)
-    verdict = run_job(partial(score_suite, options=how), goldsets, None, **overrides)
+
+    def record(suite: Suite) -> SuiteVerdict:
+        with suppress(EvalkitError):  # the recording reports it, unless only a replay meets it
+            print_note(str(forecast(suite, everything)))
+        return score_suite(suite, how)
+
+    verdict = run_job(record, goldsets, None, **overrides)
     print_verdict(verdict, as_json)
     return 0 if not verdict.problems and all(map(is_recorded, verdict.suites)) else 2
+
+
+def _dry_run(goldsets: tuple[str, ...], everything: bool, as_json: bool, overrides: dict[str, Any]) -> int:
+    found: list[Forecast] = []
+
+    def count(suite: Suite) -> SuiteVerdict:
+        found.append(forecast(suite, everything))
+        return SuiteVerdict(Run(suite.name), [])
+
+    verdict = run_job(count, goldsets, None, **overrides)
+    if not verdict:
+        verdict.suites = [suite for suite in verdict.suites if suite.reasons]  # the others were not scored
+        print_verdict(verdict, as_json)
+    elif as_json:
+        print_json({"format": FORMAT, "suites": [each._asdict() for each in found]})
+    else:
+        print_text("\n".join(map(str, found)))
+    return verdict.exit_code

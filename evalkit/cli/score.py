@@ -27,6 +27,7 @@ def _parse_shard(
 @options.goldsets
 @options.overrides
 @options.live
+@options.execution
 @gating_options
 @click.option("--html", type=FILE, help="Write the run as one web page, with every trace.")
 @click.option("--save", type=FILE, help="Save the run, for `compare` and `merge`.")

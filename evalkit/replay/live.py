@@ -18,6 +18,23 @@ class Unrecordable(EvalkitError):
     """Trying again would not help."""
 
 
+class Withheld(CassetteMiss):
+    """A limit kept a request from being sent. The text says which."""
+
+
+class Turnstile:
+    """Every live request passes it, a retry too. This one lets them all through."""
+
+    def enter(self, request: Request) -> None:
+        """Wait for the request's turn, or raise Withheld."""
+
+    def leave(self, request: Request, response: Response | None) -> None:
+        """`response` is None if none came."""
+
+
+OPEN_TURNSTILE = Turnstile()
+
+
 def is_transient(status: int) -> bool:
     return status in (408, 429) or status >= 500
 
@@ -45,18 +62,32 @@ def retry_after(response: Response) -> float | None:
     return None
 
 
+def pause_after(response: Response) -> float:
+    """The seconds for which nobody should send to this service."""
+    return min(retry_after(response) or 0.0, _LONGEST_WAIT) if response.status in (429, 503) else 0.0
+
+
+def _send_in_turn(request: Request, send: Send, turnstile: Turnstile) -> tuple[Response, float]:
+    turnstile.enter(request)
+    started, response = time.perf_counter(), None
+    try:
+        response = send(request)
+        return response, time.perf_counter() - started
+    finally:
+        turnstile.leave(request, response)
+
+
 def send_patiently(
-    request: Request, send: Send, retries: int, errors: type[Exception]
+    request: Request, send: Send, retries: int, errors: type[Exception], turnstile: Turnstile = OPEN_TURNSTILE
 ) -> tuple[Response, float]:
     """The last attempt's response and its seconds. `errors` are the exceptions to try again after."""
     # A tool's POST may have had its effect before it failed, and must not have it twice.
     harmless = request.kind != "http" or request.method in ("GET", "HEAD")
     attempt = 0
     while True:
-        started = time.perf_counter()
         wait = _FIRST_WAIT * 2**attempt
         try:
-            response = send(request)
+            response, seconds = _send_in_turn(request, send, turnstile)
         except errors as error:
             if attempt == retries or not harmless or isinstance(error, Unrecordable | CassetteMiss):
                 raise
@@ -64,7 +95,7 @@ def send_patiently(
             passing = is_transient(response.status) or _broke_midway(request, response)
             again = passing if harmless else response.status in (429, 503)
             if not again or attempt == retries or response.headers.get("x-should-retry") == "false":
-                return response, time.perf_counter() - started
+                return response, seconds
             asked = retry_after(response)
             wait = wait if asked is None else asked
         time.sleep(min(wait, _LONGEST_WAIT))

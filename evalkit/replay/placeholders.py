@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-_PLACEHOLDER = "evalkit-replay-needs-no-key-0"
+PLACEHOLDER = "evalkit-replay-needs-no-key-0"
 _ADDRESS = re.compile(rb'"base_url": "[^"]*",\s*"path": "[^"]*"')
 # An agent may choose its provider by the keys that are set, so these need a recording that points to them.
 _SIGNS = {
@@ -24,12 +24,12 @@ def placeholder_keys(cassettes: Path) -> Iterator[None]:
     addresses = b"\n".join(_recorded_addresses(cassettes))
     wanted = ["OPENAI_API_KEY", *(name for name, sign in _SIGNS.items() if sign in addresses)]
     absent = [name for name in wanted if name not in os.environ]
-    os.environ.update(dict.fromkeys(absent, _PLACEHOLDER))
+    os.environ.update(dict.fromkeys(absent, PLACEHOLDER))
     try:
         yield
     finally:
         for name in absent:
-            if os.environ.get(name) == _PLACEHOLDER:
+            if os.environ.get(name) == PLACEHOLDER:
                 del os.environ[name]
 
 

@@ -14,7 +14,7 @@ from evalkit.replay.claims import Claims, Slot
 from evalkit.replay.context import current_player, find_player, unplayed
 from evalkit.replay.entries import call_of, recording_of
 from evalkit.replay.exchange import Request, Response
-from evalkit.replay.live import Send, Waiting, has_failed, send_patiently
+from evalkit.replay.live import Send, Waiting, Withheld, has_failed, send_patiently
 from evalkit.replay.miss import explain_miss, explain_used_up
 from evalkit.replay.shelf import Shelf
 from evalkit.trace import Incident, IncidentKind, Source, Step, current_step
@@ -194,7 +194,11 @@ class Player:
         retries = 0 if slots[0].key in self._incidents or host in unreachable else _RETRIES
         try:
             with self._waiting.call():
-                answered = send_patiently(request, send_while_open, retries, Exception)
+                answered = send_patiently(request, send_while_open, retries, Exception, self.shelf.turnstile)
+        except Withheld as limit:
+            self.note("miss", f"made a call that was not sent: {limit}.")
+            self._enter(slots[:1], "missed")
+            raise
         except BaseException as error:
             unreachable.add(host)
             self._note_failure(slots, describe(error))

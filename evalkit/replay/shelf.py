@@ -11,6 +11,7 @@ from weakref import WeakValueDictionary
 from evalkit.plain import digest
 from evalkit.replay.hosts import Hosts
 from evalkit.replay.keys import Keys
+from evalkit.replay.live import OPEN_TURNSTILE
 from evalkit.replay.secrets import Secrets
 
 if TYPE_CHECKING:
@@ -45,6 +46,7 @@ class Shelf:
         self.secrets = Secrets()
         self.hosts = Hosts(allow_hosts)
         self.timeout = timeout
+        self.turnstile = OPEN_TURNSTILE
         self.unreachable: set[str] = set()  # base URLs whose last live call got no answer
         self.first_askers: dict[tuple[str | None, str], int] = {}  # the trial that got a shared reply
         self._shared: list[Cassette] = []

@@ -9,11 +9,14 @@ from evalkit.files import shown
 from evalkit.goldset import GoldSet, load_goldset
 from evalkit.metrics.metric import Metric
 from evalkit.metrics.registry import metrics_for
+from evalkit.replay.live import Turnstile
 from evalkit.replay.player import Mode
 from evalkit.replay.session import Session
 from evalkit.runner.exits import exits_as_exceptions
+from evalkit.runner.metering import Meter
 from evalkit.settings.suite import Suite
 from evalkit.targets.base import Target
+from evalkit.targets.function import LoggedRows
 from evalkit.targets.loading import load_target
 from evalkit.targets.outputs import KEYS, OutputReader
 
@@ -27,6 +30,11 @@ class Bench:
     reader: OutputReader
     session: Session
     detailed: bool  # keep every trace, for reports that show them
+    on_cluster: bool = False  # then the workers hold the target and the metrics, and this has neither
+
+
+class MissedAtImport(EvalkitError):
+    """Importing the target made a call that has no recording."""
 
 
 def load_cases(suite: Suite) -> GoldSet:
@@ -38,7 +46,29 @@ def open_bench(suite: Suite, mode: Mode = Mode.REPLAY, *, detailed: bool = False
     goldset = load_cases(suite)
     if suite.is_logged:
         _check_logged(goldset)
+    if suite.execution.on_ray:
+        yield _cluster_bench(suite, goldset, mode, detailed)
+        return
+    with open_local_bench(suite, goldset, mode, detailed, Meter(suite)) as bench:
+        yield bench
+
+
+def _cluster_bench(suite: Suite, goldset: GoldSet, mode: Mode, detailed: bool) -> Bench:
+    from evalkit.runner.cluster.connecting import OPTION, connect
+
+    if suite.settings.proxy_port is not None:
+        raise suite.error("proxy_port is set, and a proxy runs on one machine", f"Leave out {OPTION}.")
+    connect(suite.root)
+    reader = OutputReader({}, (), is_graph=False)
+    return Bench(suite, goldset, [], LoggedRows(), reader, Session(suite, mode), detailed, on_cluster=True)
+
+
+@contextmanager
+def open_local_bench(
+    suite: Suite, goldset: GoldSet, mode: Mode, detailed: bool, turnstile: Turnstile
+) -> Iterator[Bench]:
     with Session(suite, mode) as session, exits_as_exceptions():
+        session.shelf.turnstile = turnstile
         with session.startup.active():
             try:
                 metrics = metrics_for(suite, goldset.labels)
@@ -69,5 +99,5 @@ def _check_startup(suite: Suite, session: Session) -> None:
     for incident in session.incidents:
         text = f"{suite.name}: while it was imported, the target {incident.text}"
         if incident.kind == "miss":
-            text += f"\nRecord it with:\n  evalkit record {suite.argument()}"
+            raise MissedAtImport(f"{text}\nRecord it with:\n  evalkit record {suite.argument()}")
         raise EvalkitError(text)

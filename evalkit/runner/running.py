@@ -7,13 +7,11 @@ from evalkit.metrics.soundness import check_soundness
 from evalkit.replay.player import Mode
 from evalkit.run import CaseResult, Evidence, Run
 from evalkit.runner.bench import Bench
+from evalkit.runner.metering import LIVE_JOBS
 from evalkit.runner.pool import Pool
 from evalkit.runner.results import case_result
 from evalkit.runner.tally import add_evidence, add_usage
 from evalkit.runner.trial import Trial
-
-# A replay is bound by the processor, where more threads only add risk. Live calls mostly wait.
-_LIVE_JOBS = 4
 
 Watcher = Callable[[CaseResult, list[Trial]], None]
 
@@ -28,6 +26,10 @@ def run_cases(
     """Run these cases, or all. `mode` overrides the bench's, and `watch` sees each case as it ends."""
     suite, session = bench.suite, bench.session
     mode = mode or session.mode
+    if bench.on_cluster:
+        from evalkit.runner.cluster.driver import run_on_cluster
+
+        return run_on_cluster(bench, cases, mode, watch)
     run = Run(suite.name, metrics=[metric.name for metric in bench.metrics], goldset=suite.argument())
     run.topology, run.narrowed, run.warnings = (
         bench.target.topology,
@@ -52,7 +54,7 @@ def run_cases(
 
     def jobs() -> int:
         # The first case is recorded alone, so that whatever the target builds on first use is built once.
-        default = 1 if mode is Mode.REPLAY or not run.cases else _LIVE_JOBS
+        default = 1 if mode is Mode.REPLAY or not run.cases else LIVE_JOBS
         wanted = (
             1 if mode in (Mode.RECORD, Mode.RECORD_ALL) and not run.cases else suite.settings.jobs or default
         )

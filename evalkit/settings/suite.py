@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -11,6 +11,7 @@ from pydantic import AfterValidator, Field, ValidationError
 from evalkit.errors import EvalkitError, bad_input
 from evalkit.files import shown
 from evalkit.settings.base import Amount, Table, Text
+from evalkit.settings.execution import Execution
 from evalkit.settings.gate import GateSettings
 from evalkit.settings.judge import JudgeSettings
 from evalkit.settings.stress import StressSettings
@@ -64,6 +65,7 @@ class Suite:
     configured: bool = True
     narrowed: bool = False  # by --metric
     target_object: Any = None  # given from Python, in place of a name
+    execution: Execution = field(default_factory=Execution, compare=False)
 
     @property
     def cassettes(self) -> Path:
@@ -95,6 +97,7 @@ class Suite:
     def overridden(self, **options: Any) -> Self:
         """With the options given on the command line. None leaves a setting as it is."""
         given = {name: value for name, value in options.items() if value is not None}
+        execution = given.pop("execution", self.execution)
         target = None if isinstance(given.get("target", ""), str) else given.pop("target")
         try:
             checked = SuiteSettings.model_validate(given, strict=False) if given else None
@@ -103,7 +106,7 @@ class Suite:
             raise bad_input(first["loc"][0], first["msg"].lower(), "Correct the option.") from None
         settings = self.settings.model_copy(update={name: getattr(checked, name) for name in given})
         narrowed = self.configured and "metrics" in given
-        return replace(self, settings=settings, narrowed=narrowed, target_object=target)
+        return replace(self, settings=settings, narrowed=narrowed, target_object=target, execution=execution)
 
     def argument(self) -> str:
         """What to type after `evalkit record` to name this suite."""
