@@ -45,12 +45,14 @@ class SeenCall:
     @cached_property
     def likeness(self) -> object:
         """Calls that are alike in this are handled by the same code, so one of them stands for the rest."""
-        shape: object = None
-        if self.said is not None:
-            found = json_in(self.said.text or "")
-            fields = found and frozenset(path for path, _ in fields_of(found[1]))
-            shape = tuple(call.name for call in self.said.tool_calls[:1]), fields
-        return self.node, self.what, self.site, self.in_loop, shape
+        tools = tuple(call.name for call in self.said.tool_calls[:1]) if self.said else ()
+        return self.node, self.what, self.site, self.in_loop, tools, bool(self.fields)
+
+    @cached_property
+    def fields(self) -> frozenset[object]:
+        """Those of the JSON in the model's reply."""
+        found = json_in(self.said.text or "") if self.said else None
+        return frozenset(path for path, _ in fields_of(found[1])) if found else frozenset()
 
     @cached_property
     def effects(self) -> dict[tuple[str, str], Effect]:

@@ -1,9 +1,10 @@
 """Spends a budget of runs: single faults on each distinct call first, then combinations."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import zip_longest
 from random import Random
 
@@ -17,7 +18,7 @@ from evalkit.stress.rules import Weakness
 _CASES_OF_A_KIND = 5
 
 Faults = tuple[Fault, ...]
-_Spot = tuple[Seed, Address]
+_Single = tuple[Seed, Fault]
 
 
 class Spent(BaseException):
@@ -39,15 +40,15 @@ class Search:
 
     def run(self, cases: Sequence[Case]) -> None:
         report, seeds = self._report, self._seeds(cases)
-        first = self._spots(seeds, lambda seed: None)
-        # The same call again, in cases that go on differently or forbid other things.
-        others = [spot for spot in self._spots(seeds, _course) if spot not in first]
+        first = _singles(seeds, lambda seed, address: None)
+        # The same call again: later in a case, or in one that goes on differently or forbids other things.
+        others = _singles(seeds, lambda seed, address: (_course(seed), address))
         with suppress(Spent):
             self._sweep(first, self._budget)
             self._sweep(others, (report.runs + self._budget) // 2)
             self._combine(seeds)
             self._sweep(others, self._budget)
-        report.not_tried = sum((seed, (fault,)) not in self._shown for seed, fault in _singles(first))
+        report.not_tried = sum((seed, (fault,)) not in self._shown for seed, fault in first)
         if report.not_tried and report.runs >= self._budget:
             report.notes.append(
                 f"The budget left {count(report.not_tried, 'single fault')} untried. Raise --budget."
@@ -69,21 +70,14 @@ class Search:
             seed = self._lab.seed(case)
             for weakness in seed.weaknesses:
                 self._report.add(Finding(weakness, Trigger(case.id)))
-            kind = _course(seed), frozenset(call.likeness for call in seed.calls.values())
+            kind = _course(seed), frozenset((call.likeness, call.fields) for call in seed.calls.values())
             kinds[kind] += 1
             if seed.calls and not seed.is_broken and kinds[kind] <= _CASES_OF_A_KIND:
                 seeds.append(seed)
         return sorted(seeds, key=lambda seed: (bool(seed.weaknesses), not _forbidden(seed.case)))
 
-    def _spots(self, seeds: list[Seed], kind_of: Callable[[Seed], object]) -> list[_Spot]:
-        spots: dict[object, _Spot] = {}
-        for seed in seeds:
-            for address, call in seed.calls.items():
-                spots.setdefault((call.likeness, kind_of(seed)), (seed, address))
-        return list(spots.values())
-
-    def _sweep(self, spots: list[_Spot], until: int) -> None:
-        for seed, fault in _singles(spots):
+    def _sweep(self, singles: list[_Single], until: int) -> None:
+        for seed, fault in singles:
             self._again = [(seed, (fault,))]
             while self._again and self._report.runs < until:
                 self.attempt(*self._again.pop())
@@ -95,14 +89,8 @@ class Search:
 
         choices = {seed: faults for seed in seeds if (faults := self._harmless(seed))}
         while choices and self._report.runs < self._budget:
-            known = set(self._report.findings)
-            found = combine(
-                choices,
-                lambda seed, faults, known=known: self._shows_new(seed, faults, known),  # type: ignore[misc]
-                self._budget - self._report.runs,
-                self._random,
-            )
-            if not found:
+            breaks = partial(self._shows_new, set(self._report.findings))
+            if not combine(choices, breaks, self._budget - self._report.runs, self._random):
                 return
 
     def _harmless(self, seed: Seed) -> list[Fault]:
@@ -114,7 +102,7 @@ class Search:
             if (call.likeness, fault.kind, fault.detail) not in self._harmful
         ]
 
-    def _shows_new(self, seed: Seed, faults: Faults, known: set[Weakness]) -> bool:
+    def _shows_new(self, known: set[Weakness], seed: Seed, faults: Faults) -> bool:
         # Shrinking goes on past the budget, since a finding is of little use until it is small.
         if self._report.runs >= self._budget and known == set(self._report.findings):
             raise Spent
@@ -184,10 +172,16 @@ class Search:
         raise Spent
 
 
-def _singles(spots: list[_Spot]) -> Iterator[tuple[Seed, Fault]]:
-    """Each call's first fault, then each one's second, and so on."""
-    queues = [[(seed, fault) for fault in seed.calls[address].faults(address)] for seed, address in spots]
-    return (single for turn in zip_longest(*queues) for single in turn if single is not None)
+def _singles(seeds: list[Seed], setting: Callable[[Seed, Address], object]) -> list[_Single]:
+    """Each fault once for each distinct call and setting: every call's first, then its second, and so on."""
+    queues: dict[object, dict[str, _Single]] = {}
+    for seed in seeds:
+        for address, call in seed.calls.items():
+            queue = queues.setdefault((call.likeness, setting(seed, address)), {})
+            for fault in call.faults(address):
+                queue.setdefault(fault.name, (seed, fault))
+    turns = zip_longest(*(queue.values() for queue in queues.values()))
+    return [single for turn in turns for single in turn if single is not None]
 
 
 def _forbidden(case: Case) -> frozenset[str]:

@@ -108,3 +108,23 @@ def test_a_retry_gets_the_recording_once_the_fault_has_passed(desk):
 def test_bad_input_is_explained(desk, arguments, words):
     desk.write("rules.py", "async def lazy(trace): ...\ndef wrong(trace): return trace.nodes\n")
     assert words in desk.run("stress", *arguments, "--json", code=2).json["reasons"][0]
+
+
+def test_faults_reach_an_async_langchain_tool(desk):
+    desk.write(
+        "tooling.py",
+        '''
+        from langchain_core.runnables import RunnableConfig
+        from langchain_core.tools import tool
+
+        @tool
+        async def find(order: str, config: RunnableConfig) -> str:
+            """Find an order."""
+            return "billing"
+
+        async def run(text):
+            return (await find.ainvoke({"order": text})).strip()
+        ''',
+    )
+    findings = desk.run("stress", "--target=tooling:run", "--budget=3", "--json", code=1).suite["findings"]
+    assert [each["fault_kinds"] for each in findings] == [["tool_error", "tool_timeout"], ["tool_none"]]
