@@ -1,0 +1,1 @@
+"""What is timed. Each contender runs in a process of its own, and imports only what it uses."""

@@ -1,0 +1,105 @@
+"""Rows that time a command from its start to its exit, and take its peak memory."""
+
+import json
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from subprocess import PIPE, Popen
+from tempfile import TemporaryDirectory
+from time import perf_counter
+from typing import NamedTuple
+
+from benchmarks.contenders.clock import check
+from benchmarks.table import Row, megabytes
+from benchmarks.workspace import ENVIRONMENT, EVALKIT, Workspace
+
+_AGENT = 'def route(text):\n    return "billing" if "invoice" in text else "support"\n'
+_SUITE = ("cases.jsonl", "--target", "agent:route")
+
+
+class Cost(NamedTuple):
+    seconds: float
+    memory: int  # bytes
+
+
+def one_case(shrink: int) -> Iterator[Row]:
+    with TemporaryDirectory() as folder:
+        space, work, runs = _project(folder, 1), "Whole process, 1 case", max(4 // shrink, 1)
+        ours = _evalkit(space, 1, runs)
+        yield Row(
+            work, ours.seconds, "pydantic-evals", _peer(space, "pydantic_evals", 1, runs).seconds, 1 / 4
+        )
+        yield Row(work, ours.seconds, "DeepEval", _peer(space, "deepeval", 1, runs).seconds)
+
+
+def many_cases(shrink: int) -> Iterator[Row]:
+    size = 10_000 // shrink
+    with TemporaryDirectory() as folder:
+        space, work, runs = _project(folder, size), f"Whole process, {size:,} cases", max(2 // shrink, 1)
+        ours = _evalkit(space, size, runs)
+        theirs = _peer(space, "pydantic_evals", size, runs)
+        yield Row(work, ours.seconds, "pydantic-evals", theirs.seconds, 1 / 6)
+        yield Row("Its peak memory", ours.memory, "pydantic-evals", theirs.memory, 1 / 2, megabytes)
+        theirs = _peer(space, "deepeval", size, runs)
+        yield Row(work, ours.seconds, "DeepEval", theirs.seconds)
+        yield Row("Its peak memory", ours.memory, "DeepEval", theirs.memory, None, megabytes)
+
+
+def scale(shrink: int) -> Iterator[Row]:
+    few, many = 100_000 // shrink, 1_000_000 // shrink
+    small, large = _against_baseline(few), _against_baseline(many)
+    yield Row(f"{many:,} cases against a baseline", large.seconds, f"{few:,} cases", small.seconds, 12)
+    yield Row("Its peak memory", large.memory, "the limit", 1e9, 1, megabytes)
+
+
+def _against_baseline(size: int) -> Cost:
+    with TemporaryDirectory() as folder:
+        space = _project(folder, size)
+        _run(space, [*EVALKIT, "accept", *_SUITE])
+        cost, printed = _run(space, [*EVALKIT, "score", *_SUITE, "--json"])
+    accuracy = json.loads(printed)["suites"][0]["metrics"]["routing_accuracy"]
+    check([accuracy["scored"], accuracy["baseline"]], [size, _right(size) / size])
+    return cost
+
+
+def _project(folder: str, size: int) -> Workspace:
+    space = Workspace(Path(folder))
+    space.write("agent.py", _AGENT)
+    space.write_rows("cases.jsonl", map(_case, range(size)))
+    return space
+
+
+def _case(number: int) -> dict[str, object]:
+    """The agent gets every tenth one wrong."""
+    topic, route = ("invoice", "billing") if number % 2 == 0 else ("login", "support")
+    expected = {"route": "sales" if number % 10 == 9 else route}
+    return {"id": f"case-{number}", "input": f"A question about {topic} {number}", "expected": expected}
+
+
+def _right(size: int) -> int:
+    return size - size // 10
+
+
+def _evalkit(space: Workspace, size: int, runs: int) -> Cost:
+    costs = [_run(space, [*EVALKIT, "score", *_SUITE, "--save", "run.jsonl"]) for _ in range(runs)]
+    check(f"{_right(size) / size:.3f}" in costs[-1][1], True)
+    return min(cost for cost, _ in costs)
+
+
+def _peer(space: Workspace, name: str, size: int, runs: int) -> Cost:
+    costs = [_run(space, [sys.executable, "-m", f"benchmarks.contenders.{name}_run"]) for _ in range(runs)]
+    check(int(costs[-1][1].split()[-1]), _right(size))
+    return min(cost for cost, _ in costs)
+
+
+def _run(space: Workspace, command: Sequence[str]) -> tuple[Cost, str]:
+    started = perf_counter()
+    with Popen(command, cwd=space.root, env=ENVIRONMENT, stdout=PIPE, encoding="utf-8") as process:
+        assert process.stdout is not None
+        printed = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = perf_counter() - started
+    if status:
+        raise RuntimeError(f"{' '.join(command)} failed: {printed[:2000]}")
+    return Cost(seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)), printed

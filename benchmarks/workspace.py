@@ -1,0 +1,48 @@
+"""A user's project in a folder of its own, and the environment that its commands get."""
+
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+REPOSITORY = Path(__file__).parent.parent
+EVALKIT = (sys.executable, "-m", "evalkit")
+
+# Nothing else is passed on, so no key, tracing switch or CI flag of the caller's has a say.
+_INHERITED = ("PATH", "HOME", "TMPDIR", "LANG", "LC_ALL", "EMBEDDING_MODEL", "EMBEDDING_BASE_URL")
+ENVIRONMENT = {
+    **{name: os.environ[name] for name in _INHERITED if name in os.environ},
+    "PYTHONPATH": str(REPOSITORY),
+    "DEEPEVAL_TELEMETRY_OPT_OUT": "1",
+    "DEEPEVAL_UPDATE_WARNING_OPT_IN": "0",
+    "DEEPEVAL_DISABLE_DOTENV": "1",
+    "DEEPEVAL_DISABLE_LEGACY_KEYFILE": "1",
+    "DEEPEVAL_DISABLE_TIMEOUTS": "1",
+    "DEEPEVAL_NO_INSPECT_PROMPT": "1",
+    "DEEPEVAL_FILE_SYSTEM": "READ_ONLY",
+    "LANGSMITH_TRACING": "false",
+}
+
+
+class Workspace:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        root.mkdir(parents=True, exist_ok=True)
+
+    def write(self, name: str, text: str) -> None:
+        (self.root / name).write_text(text, encoding="utf-8")
+
+    def write_rows(self, name: str, rows: Iterable[Mapping[str, Any]]) -> None:
+        with (self.root / name).open("w", encoding="utf-8") as file:
+            file.writelines(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
+
+    def evalkit(self, *arguments: str) -> Any:
+        """What the command prints with `--json`. A run that cannot be trusted ends the benchmark."""
+        command = [*EVALKIT, *arguments, "--json"]
+        finished = subprocess.run(command, cwd=self.root, env=ENVIRONMENT, stdout=subprocess.PIPE)
+        if finished.returncode not in (0, 1):
+            raise RuntimeError(f"evalkit {' '.join(arguments)}: {finished.stdout.decode()[:2000]}")
+        return json.loads(finished.stdout)
