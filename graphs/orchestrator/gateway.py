@@ -13,14 +13,15 @@ from graphs.orchestrator.accounting import Caller, Ledger, log
 from graphs.prompts import Prompt
 
 TRIES = 3
-CALL_TIMEOUT = 60
+_CALL_TIMEOUT = 60
 _FIRST_WAIT = 0.5
 _LONGEST_WAIT = 60
 
 
 def provider(name: str, base_url: str, api_key: str | None = None) -> ChatModel:
     """A client that makes no retries of its own, which would multiply the gateway's."""
-    return OpenAIChatModel(name, base_url=base_url, api_key=api_key, timeout=CALL_TIMEOUT, retries=0)
+    timeout = float(os.environ.get("CHAT_TIMEOUT") or _CALL_TIMEOUT)
+    return OpenAIChatModel(name, base_url=base_url, api_key=api_key, timeout=timeout, retries=0)
 
 
 def configured_providers() -> list[ChatModel]:

@@ -36,6 +36,8 @@ def agent_node(agent: Agent, gateway: Gateway) -> Callable[[State], State]:
             raise NeedsHelp("no provider answered")
         arguments = next(objects_in(reply), {})
         result = tool.validate_python(arguments)
+        if not result:
+            raise ValueError("the tool returned nothing")
         return {"result": result, "memory": remember(job["memory"], job["brief"], compact(arguments))}
 
     # A timeout ends the graph that it occurs in, so the work has a graph of its own.

@@ -5,9 +5,11 @@ from graphlib import CycleError
 import pytest
 
 from evalkit import ModelError
+from graphs.orchestrator import graph
 from graphs.orchestrator.registry import AGENTS
 from graphs.orchestrator.tasks import moved, new_task
 from tests.graphs.orchestrating import REPLIES, Orchestra, Team, plan
+from tests.project import REPOSITORY
 
 STARTED = ["PENDING", "ASSIGNED", "RUNNING"]
 MARCH = "revenue in Mar: 45100"
@@ -168,3 +170,7 @@ def test_a_task_cannot_skip_a_status():
 def test_agents_that_wait_for_each_other_are_refused():
     with pytest.raises(CycleError):
         Orchestra(Team([]), agents=changed("data", needs=("writer",)))
+
+
+def test_the_page_draws_this_graph():
+    assert graph.mermaid().strip() in (REPOSITORY / "docs/graphs/orchestrator.md").read_text(encoding="utf-8")

@@ -72,7 +72,7 @@ def test_over_http_there_are_three_tries_in_all_and_retry_after_is_read(monkeypa
 
 
 def test_a_call_that_hangs_is_given_up(monkeypatch):
-    monkeypatch.setattr(gateway, "CALL_TIMEOUT", 0.05)
+    monkeypatch.setenv("CHAT_TIMEOUT", "0.05")
     with socket.create_server(("127.0.0.1", 0)) as silent:
         orchestra = Orchestra(
             gateway.provider("m", f"http://127.0.0.1:{silent.getsockname()[1]}/v1", "no-key")
