@@ -45,7 +45,7 @@ def act(state: State) -> State:
     expression = state["thought"].removeprefix(_CALCULATE).partition("\n")[0].strip()
     try:
         result = f"{expression} = {calculate(expression)}"
-    except ValueError:
+    except Exception:  # a tool that fails must not cost the user the whole reply
         result = in_language_of(state["input"], "I cannot calculate that.", "这个我算不出来。")
     return {"results": [*state.get("results", []), result]}
 

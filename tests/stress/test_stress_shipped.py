@@ -1,7 +1,15 @@
 """A quick seeded run on every shipped suite."""
 
 import tomllib
+from queue import SimpleQueue
 
+import pytest
+
+from evalkit import MockChatModel
+from evalkit.graph.tools import tool_faults
+from graphs import orchestrator
+from graphs.orchestrator.gateway import Gateway
+from graphs.supervisor import chat
 from tests.project import REPOSITORY
 
 
@@ -11,3 +19,27 @@ def test_the_reference_graphs_survive(project):
     assert {suite["name"] for suite in report["suites"]} >= configured.keys()
     assert [reason for reason in report["reasons"] if "no case makes a call" not in reason] == []
     assert sum(suite["runs"] > 0 for suite in report["suites"]) >= 2
+
+
+# The shipped recordings stop before these nodes, so what stress found there is kept with scripted replies.
+@pytest.fixture
+def strike_tools():
+    before = list(tool_faults)
+    yield tool_faults.append
+    tool_faults[:] = before
+
+
+def test_small_talk_outlives_its_calculator(strike_tools):
+    def fail(name):
+        raise TimeoutError(name)
+
+    strike_tools(fail)
+    graph = chat.build(MockChatModel(replies=["CALCULATE: 2+3", ""]))
+    assert graph.invoke({"input": "What is 2+3?"})["answer"] == "I cannot calculate that."
+
+
+def test_an_agent_whose_tool_returns_nothing_fails_alone(strike_tools):
+    strike_tools(lambda name: name == "fetch_metric")
+    model = MockChatModel(replies=['{"data": "revenue"}', '{"metric": "revenue", "months": []}'])
+    graph = orchestrator.build(Gateway([model]), SimpleQueue(), limits=None)
+    assert graph.invoke({"input": "Fetch the revenue"})["outcome"] == "failed"
