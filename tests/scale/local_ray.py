@@ -27,7 +27,7 @@ def running_ray(cpus=2):
         TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True) as folder,  # short, for sockets
         subprocess.Popen(
             [sys.executable, "-P", __file__, folder, str(cpus)],
-            env=inherited | variables | {"TMPDIR": folder, "RAY_raylet_start_wait_time_s": "180"},
+            env=inherited | variables | {"TMPDIR": folder, "RAY_raylet_start_wait_time_s": "90"},
             cwd=folder,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,

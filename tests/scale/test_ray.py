@@ -83,7 +83,10 @@ def test_the_baseline_and_verdict_are_those_of_one_process_though_a_worker_dies(
 
     project.edit("agent.py", '"answer": ask(', '"answer": "wrong" if text == "q5" else ask(')
     spread = project.run("score", *RAY, "--json", "--html", "run.html", code=1)
-    assert spread.json == project.run("score", "--json", code=1).json
+    here, there = project.run("score", "--json", code=1).json, spread.json
+    calls = [each["suites"][0].pop("calls")["replayed"] for each in (here, there)]
+    assert calls in ([21, 21], [21, 22])  # each worker fills its own cache
+    assert here == there
     assert "wrong" in project.read("run.html")
 
 

@@ -98,7 +98,7 @@ def test_a_limit_stops_new_calls_and_the_next_run_goes_on(project, model, limit)
     suite(project, 5, "cautious", prices=PRICES)
     stopped = project.run("record", "--jobs", 1, *limit, code=2)
     assert f"{limit[0]} {limit[1]} was reached" in stopped.out
-    assert len(model.requests) == len(list(project.root.glob("cassettes/s/*.json"))) == 3
+    assert len(model.requests) == len(list(project.root.glob("cassettes/s/c*.json"))) == 3
     finished = project.run("record", "--json", *limit, code=0)
     assert "s: 2 of 5 case(s) need the model" in finished.err
     assert finished.suite["calls"] == {"replayed": 3, "live": 2, "missed": 0}
