@@ -9,7 +9,7 @@ from graphs.rag.documents import load_documents
 from graphs.rag.generate import write_answer
 from graphs.rag.intent import decide_intent
 from graphs.rag.rerank import rerank
-from graphs.rag.search import Search
+from graphs.rag.search import Search, configured_index
 
 PASSAGES = 3
 
@@ -65,5 +65,5 @@ def build(chat: ChatModel, search: Search) -> CompiledGraph:
     return builder.compile()
 
 
-SEARCH = Search(load_documents(), EMBEDDINGS)
+SEARCH = Search(load_documents(), EMBEDDINGS, configured_index)
 graph = build(CHAT, SEARCH)

@@ -1,5 +1,6 @@
 """Keyword and hybrid search over any list of documents. Neither needs a chat model."""
 
+import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
@@ -32,6 +33,15 @@ def numpy_index(ids: Sequence[str], vectors: Sequence[Sequence[float]]) -> Vecto
     from graphs.rag.indexes import NumpyVectorIndex
 
     return NumpyVectorIndex(ids, vectors)
+
+
+def configured_index(ids: Sequence[str], vectors: Sequence[Sequence[float]]) -> VectorIndex:
+    """On PostgreSQL if RAG_POSTGRES_URL names a database, and otherwise in memory."""
+    if url := os.environ.get("RAG_POSTGRES_URL"):
+        from graphs.rag.pgvector import PgVectorIndex
+
+        return PgVectorIndex(url, ids, vectors)
+    return numpy_index(ids, vectors)
 
 
 class Search:
