@@ -42,7 +42,9 @@ overrides = together(
 )
 
 
-def _limit(name: str, kind: click.ParamType, metavar: str, text: str) -> Callable[[Any], Any]:
+def _limit(
+    name: str, kind: click.IntRange | click.FloatRange, metavar: str, text: str
+) -> Callable[[Any], Any]:
     def finite(context: click.Context, parameter: click.Parameter, value: float | None) -> float | None:
         if isinstance(value, float) and not math.isfinite(value):
             raise click.BadParameter("give a finite number.")
@@ -51,7 +53,7 @@ def _limit(name: str, kind: click.ParamType, metavar: str, text: str) -> Callabl
     return click.option(name, type=kind, metavar=metavar, callback=finite, help=text)
 
 
-def execution(command: Callable[..., int]) -> Callable[..., int]:
+def execution(command: Callable[..., int]) -> Any:
     """Adds the options that make an Execution, and passes it on as one more override."""
 
     @click.option(

@@ -11,7 +11,7 @@ from tests.services import free_port, unavailable
 
 RAY = ("--executor", "ray")
 AGENT = """
-    import functools, os, signal
+    import functools, os, signal, threading
     from urllib3 import request
     from evalkit.graph import END, START, StateGraph
 
@@ -22,7 +22,11 @@ AGENT = """
         return request("POST", url, json=body, headers=headers).json()["choices"][0]["message"]["content"]
 
     GREETING = ask("sample at import")
-    late = functools.cache(lambda: ask("sample on first use"))
+    cached, lock = functools.cache(ask), threading.Lock()
+
+    def late():
+        with lock:
+            return cached("sample on first use")
 
     class Private:
         pass

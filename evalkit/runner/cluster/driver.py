@@ -151,7 +151,7 @@ class _Round:
         ray.kill(hand.actor)
         if self._hub is not None:
             self._hub.forget.remote(hand.name)
-        self._deaths.update([case.id for case in hand.batch] or [None])
+        self._deaths.update([case.id for case in hand.batch] if hand.batch else [None])
         self._lost += [case for case in hand.batch if self._deaths[case.id] >= _TRIES]
         self._queue.extend([case] for case in hand.batch if self._deaths[case.id] < _TRIES)
         if len(self._lost) > _MOST_CASES_LOST or self._deaths[None] >= _TRIES:
