@@ -7,6 +7,7 @@ import threading
 import traceback
 from collections.abc import Sequence
 from importlib import import_module
+from itertools import takewhile
 from typing import NoReturn
 
 import click
@@ -60,9 +61,14 @@ def group() -> None:
     """
 
 
+def _asks_for_json(arguments: Sequence[str]) -> bool:
+    """What follows "--" is the command that `evalkit proxy` runs."""
+    return "--json" in takewhile("--".__ne__, arguments)
+
+
 def run(arguments: Sequence[str]) -> int:
     """Run one command and return its exit code. A fault of our own is 2, as 1 claims a regression."""
-    as_json = "--json" in arguments
+    as_json = _asks_for_json(arguments)
     try:
         return int(group.main(list(arguments), "evalkit", standalone_mode=False) or 0)
     except click.Abort:
@@ -81,7 +87,7 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> NoReturn:
-    reserve_stdout(divert="--json" in sys.argv)
+    reserve_stdout(divert=_asks_for_json(sys.argv))
     # A large run makes millions of objects that all stay alive, and the collector would visit them often.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     code = run(sys.argv[1:])

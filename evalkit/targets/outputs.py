@@ -47,7 +47,9 @@ class OutputReader:
         steps = (step for steps in trace.root.rounds for step in steps)
         # A node in a loop would have decided again.
         deciders = [step for step in steps if step.chose and not topology.loops_through(step.node)]
-        decided = {key: value for step in deciders for key, value in step.writes.items()}
+        written = {key: value for step in deciders for key, value in step.writes.items()}
+        # An empty value only clears the way for a later node.
+        decided = {key: value for key, value in written.items() if plain(value) not in ("", [], {})}
         return {key: value for key, value in self.read(decided, trace).items() if key != "state"}
 
     def _find(self, key: str, state: Mapping[str, Any], trace: Trace) -> Any:

@@ -74,6 +74,29 @@ def test_a_route_that_a_loop_would_decide_again_is_not_wrong_yet(project, model)
     project.run("score", code=2)
 
 
+@pytest.mark.parametrize(("key", "blank", "label"), [("route", "", "a"), ("routes", [], ["a"])])
+def test_a_route_that_an_earlier_node_only_cleared_is_not_wrong_yet(project, model, key, blank, label):
+    agent = f"""
+        from evalkit import OpenAIChatModel
+        from evalkit.graph import END, START, StateGraph
+
+        def plan(state):
+            OpenAIChatModel("m").complete("Plan it")
+            return {{"{key}": {label!r}}}
+
+        builder = StateGraph(dict)
+        builder.add_node("admit", lambda state: {{"{key}": {blank!r}}})
+        builder.add_node("plan", plan)
+        builder.add_edge(START, "admit")
+        builder.add_conditional_edges("admit", lambda state: "plan", ["plan", END])
+        builder.add_edge("plan", END)
+        graph = builder.compile()
+    """
+    recorded(project, agent, [{"input": "hello", "expected": {key: label}}], target="agent:graph")
+    project.edit("agent.py", "Plan it", "Plan this")
+    project.run("score", code=2)
+
+
 def test_a_failure_stands_only_if_perfect_misses_could_not_offset_it(project, model):
     agent = ASKING + "\n    def wrapped(text): return 'a' if text == 'rule' else run(text)\n"
     recorded(project, agent, [routed("rule"), routed("wrong")], target="agent:wrapped")
