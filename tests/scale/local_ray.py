@@ -23,20 +23,23 @@ def running_ray(cpus=2):
     """Yield the variables with which a command finds the cluster, and the folder of all that Ray stores."""
     inherited = {name: os.environ[name] for name in ("PATH", "HOME", "LANG") if name in os.environ}
     variables = ON_LOOPBACK | {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
-    with (
-        TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True) as folder,  # short, for sockets
-        subprocess.Popen(
-            [sys.executable, "-P", __file__, folder, str(cpus)],
-            env=inherited | variables | {"TMPDIR": folder, "RAY_raylet_start_wait_time_s": "90"},
-            cwd=folder,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            text=True,
-        ) as node,
-    ):
-        address = node.stdout.readline().strip()
-        assert address.startswith("127.0.0.1:"), "Ray did not start"
-        yield variables | {"RAY_ADDRESS": address}, folder
+    for _ in range(3):  # on a busy machine, the node can time out as it starts
+        with (
+            TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True) as folder,  # short, for sockets
+            subprocess.Popen(
+                [sys.executable, "-P", __file__, folder, str(cpus)],
+                env=inherited | variables | {"TMPDIR": folder},
+                cwd=folder,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                text=True,
+            ) as node,
+        ):
+            if address := node.stdout.readline().strip():
+                assert address.startswith("127.0.0.1:")
+                yield variables | {"RAY_ADDRESS": address}, folder
+                return
+    raise AssertionError("Ray did not start")
 
 
 def _serve_until_input_ends(folder, cpus):
