@@ -7,6 +7,7 @@ import base64
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from functools import lru_cache
 from urllib.parse import urlsplit
 
 SHAPE = re.compile(
@@ -20,6 +21,7 @@ PARAMETER = re.compile(r"(?:^|(?<=[?&]))([\w.-]{1,60})=([^&?\s\"'<>#]*)")
 QUOTED_FIELD = re.compile(r"""["']([\w-]{1,60})["']: ?["']([^"'\\\s]*)(?=["'])""")
 FORM_PART = re.compile(r'; name="([\w.-]{1,60})"\r\n\r\n([^\r\n]*)')
 USERINFO = re.compile(r"(://)[^\s/@:]{0,200}:([^\s/@]{1,500})(?=@)")
+NAMED = (PARAMETER, QUOTED_FIELD, FORM_PART, USERINFO)
 # Text with none of these holds nothing that the patterns above would hide.
 CLUES = (
     *("key", "secret", "passw", "auth", "cookie", "token", "org", "sig", "appid", "credential", "proj_"),
@@ -39,6 +41,24 @@ _VAGUE_VARIABLE = re.compile(r"(?:KEY|ORG_ID|ORGANI[SZ]ATION(?:_ID)?|OPENAI_PROJ
 _HEADER = re.compile(r"authorization|api-?key|token$|secret|password", re.IGNORECASE)
 _VAGUE_HEADER = re.compile(r"auth|(?<!idempotency-)key|organi[sz]ation|openai-project", re.IGNORECASE)
 _WORD = re.compile(r"[^\s<>/][^\s<>]*")
+_LONGEST_REMEMBERED = 20_000
+
+
+def may_hold_one(text: str) -> bool:
+    """Whether any pattern fits. Most of a prompt is sent again and again, so the answer is remembered."""
+    return _fits_pattern(text) if len(text) <= _LONGEST_REMEMBERED else _fits_pattern.__wrapped__(text)
+
+
+@lru_cache(maxsize=512)
+def _fits_pattern(text: str) -> bool:
+    has_clue = any(map(text.lower().__contains__, CLUES))
+    return has_clue and any(pattern.search(text) for pattern in (SHAPE, *NAMED))
+
+
+@lru_cache(maxsize=512)
+def may_name_one(field: str) -> bool:
+    """Whether a JSON field of this name could make a credential of its value, in any place."""
+    return is_named(field) or field in ("token", "://")
 
 
 def is_named(name: str) -> bool:
@@ -70,6 +90,8 @@ def in_environment(variables: Mapping[str, str]) -> Iterator[str]:
 
 def in_headers(headers: Iterable[tuple[str, str]]) -> Iterator[str]:
     for name, value in headers:
+        if not _may_carry_one(name):
+            continue
         if name.lower() in ("cookie", "set-cookie"):
             pairs = value.split(";")[: 1 if name.lower() == "set-cookie" else None]
             cookies = (pair.partition("=")[2].strip('" ') for pair in pairs)
@@ -83,7 +105,11 @@ def in_headers(headers: Iterable[tuple[str, str]]) -> Iterator[str]:
                     yield password or user
 
 
+@lru_cache(maxsize=512)
+def _may_carry_one(header: str) -> bool:
+    return bool("cookie" in header.lower() or _HEADER.search(header) or _VAGUE_HEADER.search(header))
+
+
 def in_url(url: str) -> Iterator[str]:
-    parts = urlsplit(url)
-    if found := parts.password or parts.username:
+    if "@" in url and (found := urlsplit(url).password or urlsplit(url).username):
         yield found

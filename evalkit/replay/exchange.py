@@ -9,6 +9,7 @@ import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from http import HTTPStatus
 from textwrap import shorten
 from typing import Any, Literal, Self
@@ -18,6 +19,7 @@ from evalkit.files import is_nested_too_deeply
 from evalkit.plain import digest
 
 Payload = Mapping[str, Any]
+_Kind = Literal["chat", "embedding", "http"]
 
 MAX_BODY_BYTES = 64_000_000
 
@@ -55,7 +57,7 @@ def _parsed(text: str) -> Any:
     if not text.lstrip().startswith(("{", "[")) or is_nested_too_deeply(f"[[[[{text}"):
         return None
     try:
-        return json.loads(text, parse_constant=_finite, parse_float=_finite)
+        return _decode(text)
     except ValueError:
         return None
 
@@ -66,6 +68,10 @@ def _finite(text: str) -> float:
     return number
 
 
+_decode = json.JSONDecoder(parse_constant=_finite, parse_float=_finite).decode
+_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+
+
 def data_of(event: str) -> Any:
     """The JSON that one event of a stream carries, or None."""
     return _parsed("\n".join(_EVENT_DATA.findall(event)))
@@ -73,21 +79,19 @@ def data_of(event: str) -> Any:
 
 def with_data(event: str, data: Any) -> str:
     first, *rest = _EVENT_DATA.finditer(event)
-    return event[: first.start(1)] + _compact(data) + event[[first, *rest][-1].end(1) :]
+    return event[: first.start(1)] + _compact(data).decode() + event[[first, *rest][-1].end(1) :]
 
 
-def _compact(data: Any) -> str:
+def _compact(data: Any) -> bytes:
     # A lone surrogate becomes the escape that JSON reads back as the same character.
-    return (
-        json.dumps(data, ensure_ascii=False, separators=(",", ":")).encode(errors="backslashreplace").decode()
-    )
+    return _encode(data).encode(errors="backslashreplace")
 
 
 def content_of(payload: Payload) -> bytes:
     if "base64" in payload:
         return base64.b64decode(payload["base64"])
     if "body" in payload:
-        return _compact(payload["body"]).encode()
+        return _compact(payload["body"])
     text: str = payload.get("text") or "".join(payload.get("events", ()))
     return text.encode()
 
@@ -105,13 +109,9 @@ class Request:
 
     @classmethod
     def from_http(cls, method: str, url: str, content: bytes = b"", content_type: str = "") -> Self:
-        parts = urlsplit(url)
         payload = payload_of(content, content_type, is_request=True)
-        endpoint = _MODEL_ENDPOINT.search(parts.path) if _names_model(payload) else None
-        start = endpoint.start() if endpoint else 0
-        path = (parts.path[start:] or "/") + (f"?{parts.query}" if parts.query else "")
-        host = parts.netloc.rpartition("@")[2]
-        return cls(method.upper(), path, payload, f"{parts.scheme}://{host}{parts.path[:start]}")
+        base_url, path = _split_url(url, _model_in(payload) is not None)
+        return cls(method.upper(), path, payload, base_url)
 
     @property
     def body(self) -> Any:
@@ -119,19 +119,36 @@ class Request:
 
     @property
     def model(self) -> str | None:
-        return self.body["model"] if _names_model(self.payload) else None
+        return _model_in(self.payload)
 
     @property
-    def kind(self) -> Literal["chat", "embedding", "http"]:
-        endpoint = self.path.partition("?")[0]
-        if self.model is None or not _MODEL_ENDPOINT.fullmatch(endpoint):
-            return "http"
-        return "embedding" if endpoint == "/embeddings" else "chat"
+    def kind(self) -> _Kind:
+        return "http" if _model_in(self.payload) is None else _kind_at(self.path)
 
 
-def _names_model(payload: Payload) -> bool:
+def _model_in(payload: Payload) -> str | None:
     body = payload.get("body")
-    return isinstance(body, dict) and isinstance(body.get("model"), str)
+    model = body.get("model") if isinstance(body, dict) else None
+    return model if isinstance(model, str) else None
+
+
+@lru_cache(maxsize=128)
+def _kind_at(path: str) -> _Kind:
+    endpoint = path.partition("?")[0]
+    if not _MODEL_ENDPOINT.fullmatch(endpoint):
+        return "http"
+    return "embedding" if endpoint == "/embeddings" else "chat"
+
+
+@lru_cache(maxsize=128)
+def _split_url(url: str, names_model: bool) -> tuple[str, str]:
+    """The base URL, and the path below it."""
+    parts = urlsplit(url)
+    endpoint = _MODEL_ENDPOINT.search(parts.path) if names_model else None
+    start = endpoint.start() if endpoint else 0
+    path = (parts.path[start:] or "/") + (f"?{parts.query}" if parts.query else "")
+    host = parts.netloc.rpartition("@")[2]
+    return f"{parts.scheme}://{host}{parts.path[:start]}", path
 
 
 @dataclass(frozen=True, slots=True)

@@ -66,11 +66,10 @@ class Player:
 
     @property
     def cassette(self) -> "Cassette":
-        with self._lock:
-            if self._cassette is None:
-                case_id = self.case_id
-                self._cassette = self.shelf.shared()[0] if case_id is None else self.shelf.cassette(case_id)
-            return self._cassette
+        if self._cassette is None:  # threads that race here get the same one from the shelf
+            case_id = self.case_id
+            self._cassette = self.shelf.shared()[0] if case_id is None else self.shelf.cassette(case_id)
+        return self._cassette
 
     @property
     def incidents(self) -> list[Incident]:
@@ -97,6 +96,9 @@ class Player:
         slots = [self._claim(embeddings.asking_for(request, text)) for text in texts] or [
             self._claim(request)
         ]
+        if not texts and (recording := slots[0].recording) and not self._is_wanted(slots[0]):
+            self._enter(slots, "replayed")
+            return recording.response
         wanted = [at for at, slot in enumerate(slots) if self._is_wanted(slot)]
         if wanted and self.mode is Mode.REPLAY:
             raise self._miss(slots[wanted[0]])
@@ -163,8 +165,11 @@ class Player:
         if slot.recording is None or slot.home is None:
             return True
         # Each once only, and never another suite's, whose other recordings rest on it.
-        is_ours = slot.home.path.parent == self.shelf.folder
-        return self.mode is Mode.RECORD_ALL and is_ours and slot.recording not in slot.home.fresh
+        return (
+            self.mode is Mode.RECORD_ALL
+            and slot.home.path.parent == self.shelf.folder
+            and slot.recording not in slot.home.fresh
+        )
 
     def _miss(self, slot: Slot) -> CassetteMiss:
         text = self._explain(slot)

@@ -35,20 +35,21 @@ def read_reply(response: Response) -> Reply:
 
 
 def _whole(body: Any) -> Reply:
-    if _at(body, list, "output") is not None:
+    if not isinstance(body, dict):
+        return Reply()
+    if isinstance(body.get("output"), list):
         return _from_responses(body)
-    if _at(body, list, "content") is not None:
+    if isinstance(body.get("content"), list):
         return _from_message(body)
-    choice = _at(body, dict, "choices", 0)
-    calls = _at(choice, list, "message", "tool_calls") or ()
+    choice = _at(body, dict, "choices", 0) or {}
+    message = _at(choice, dict, "message") or {}
+    calls = message.get("tool_calls")
     return Reply(
-        text=_at(choice, str, "message", "content") or _at(choice, str, "text") or "",
-        tool_calls=tuple(
-            _tool_call(_at(call, dict, "function"), "arguments", _at(call, str, "id")) for call in calls
-        ),
-        finish_reason=_at(choice, str, "finish_reason"),
-        refusal=_at(choice, str, "message", "refusal"),
-        model=_at(body, str, "model"),
+        text=_text(message.get("content")) or _text(choice.get("text")) or "",
+        tool_calls=tuple(map(_function_call, calls)) if isinstance(calls, list) else (),
+        finish_reason=_text(choice.get("finish_reason")),
+        refusal=_text(message.get("refusal")),
+        model=_text(body.get("model")),
         input_tokens=_count(body, "prompt_tokens"),
         output_tokens=_count(body, "completion_tokens"),
     )
@@ -138,6 +139,10 @@ _FINISH = {
 }
 
 
+def _function_call(call: Any) -> ToolCall:
+    return _tool_call(_at(call, dict, "function"), "arguments", _at(call, str, "id"))
+
+
 def _tool_call(call: Any, arguments: str, call_id: str | None) -> ToolCall:
     return ToolCall(_at(call, str, "name") or "", _parsed(_at(call, object, arguments)), id=call_id)
 
@@ -148,6 +153,10 @@ def _parsed(arguments: Any) -> Any:
         return json.loads(arguments or "{}") if isinstance(arguments, str) else arguments
     except (ValueError, RecursionError):
         return arguments
+
+
+def _text(value: Any) -> str | None:
+    return value if isinstance(value, str) else None
 
 
 def _count(body: Any, name: str) -> int | None:

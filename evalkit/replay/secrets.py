@@ -29,6 +29,7 @@ _PIECES = (
 )
 _RANDOM_IN_PROSE = 16
 _ANY_VALUE = r"([\w.~+=:%-]{8,500})"
+_NOT_TEXT = (int, float, bool, type(None))
 
 _Span = tuple[int, int]
 
@@ -80,6 +81,9 @@ class Secrets:
         return self._clean(data, _Place.PROSE)
 
     def clean_request(self, request: Request) -> Request:
+        is_plain = "base64" not in request.payload and "events" not in request.payload
+        if is_plain and self._is_harmless([request.base_url, request.path, request.payload]):
+            return request
         base_url, path = self._clean([request.base_url, request.path], _Place.REQUEST)
         if request.model is None:
             return Request(request.method, path, self._payload(request.payload, _Place.REQUEST), base_url)
@@ -93,6 +97,26 @@ class Secrets:
     def clean_response(self, response: Response, request: Request) -> Response:
         payload = self._payload(response.payload, _Place.ANSWER if request.model is None else _Place.PROSE)
         return replace(response, payload=payload, headers=self._clean(response.headers, _Place.ANSWER))
+
+    def _is_harmless(self, items: list[Any]) -> bool:
+        """True only if there is nothing to hide. It decodes and copies nothing, and so is quick."""
+        texts: list[str] = []
+        fields: list[str] = []
+        for item in items:  # grows as it is walked
+            if type(item) is str:
+                texts.append(item)
+            elif type(item) is dict:
+                fields += item
+                items += item.values()
+            elif type(item) is list:
+                items += item
+            elif type(item) not in _NOT_TEXT:
+                return False
+        return not (
+            any(map(credentials.may_name_one, fields))
+            or any(map(credentials.may_hold_one, texts))
+            or any(map("".join(texts).__contains__, list(self._values)))
+        )
 
     def _add(self, value: str) -> None:
         spellings = (value, unquote(value), json.dumps(value)[1:-1])
@@ -139,15 +163,9 @@ class Secrets:
 
     def _spans(self, text: str, place: _Place) -> list[_Span]:
         spans = []
-        lowered = text.lower()
-        if any(clue in lowered for clue in credentials.CLUES):
+        if credentials.may_hold_one(text):
             spans += [found.span() for found in credentials.SHAPE.finditer(text)]
-            for pattern in (
-                credentials.PARAMETER,
-                credentials.QUOTED_FIELD,
-                credentials.FORM_PART,
-                credentials.USERINFO,
-            ):
+            for pattern in credentials.NAMED:
                 in_url = pattern is credentials.PARAMETER
                 named = (
                     each

@@ -53,6 +53,13 @@ def test_a_tools_key_is_hidden_and_not_needed_for_replay(suite, service, place):
     assert suite.score(lambda text: PLACES[place](service.url, "").json()["say"])["verdict"] == "pass"
 
 
+@pytest.mark.parametrize("place", ["query", "form", "json", "multipart"])
+def test_a_key_that_only_its_name_in_the_request_gives_away_is_hidden(suite, service, place):
+    service.answer = lambda asked: {"say": "hello"}
+    suite.round_trip(lambda text: PLACES[place](service.url, KEY).json()["say"])
+    assert KEY not in everything_in(suite)
+
+
 def test_a_key_from_the_environment_is_hidden_in_a_path_and_a_base_url(suite, service, ask, monkeypatch):
     monkeypatch.setenv("TOOL_TOKEN", KEY)
 

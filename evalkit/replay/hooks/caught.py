@@ -24,7 +24,7 @@ class Caught:
         self, player: Player, method: str, url: str, headers: Mapping[str, str], body: bytes
     ) -> None:
         self._player = player
-        self._url = urlsplit(url)
+        self._url = url
         self._from_sdk = "x-stainless-lang" in headers
         self._live_headers: Headers = []
         self._size = len(body)
@@ -35,8 +35,11 @@ class Caught:
     @property
     def is_allowed(self) -> bool:
         """A model is never let through: allowing a database on localhost must not make a replay live."""
-        port = self._url.port or (443 if self._url.scheme == "https" else 80)
-        return self.request.kind == "http" and self._player.shelf.hosts.allow(self._url.hostname or "", port)
+        if self.request.kind != "http":
+            return False
+        url = urlsplit(self._url)
+        port = url.port or (443 if url.scheme == "https" else 80)
+        return self._player.shelf.hosts.allow(url.hostname or "", port)
 
     def play(self, send: Send) -> Response:
         try:

@@ -42,7 +42,7 @@ class _Hook:
         self._stream = type("Replayed", (_Chunks, library.SyncByteStream, library.AsyncByteStream), {})
 
     def answer(self, player: Player, transport: Any, request: Any) -> Any:
-        caught = Caught(player, request.method, str(request.url), request.headers, request.read())
+        caught = _caught(player, request, request.read())
         if caught.is_allowed:
             with unplayed():
                 return self.send(transport, request)
@@ -57,7 +57,7 @@ class _Hook:
             return self._incoming(caught.play(send), caught)
 
     async def aanswer(self, player: Player, transport: Any, request: Any) -> Any:
-        caught = Caught(player, request.method, str(request.url), request.headers, await request.aread())
+        caught = _caught(player, request, await request.aread())
         if caught.is_allowed:
             with unplayed():
                 return await self.asend(transport, request)
@@ -106,6 +106,11 @@ class _Hook:
             raise self._library.ReadTimeout(str(fault) or "timed out", request=request) from None
         except Dropped as fault:
             raise self._library.ReadError(str(fault) or "the connection dropped", request=request) from None
+
+
+def _caught(player: Player, request: Any, body: bytes) -> Caught:
+    headers = dict(request.headers.items())  # the library's own class decodes them at every look-up
+    return Caught(player, request.method, str(request.url), headers, body)
 
 
 async def _play_from_loop(
