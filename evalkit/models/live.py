@@ -19,54 +19,28 @@ if TYPE_CHECKING:
     from openai import OpenAI
 
 _TEXTS_PER_REQUEST = 64
+_SECONDS_TO_ANSWER = 600
 
 
-class _Endpoint:
+class Connection:
+    """Sends a request to the live model, past any cassette."""
+
     def __init__(
-        self,
-        name: str,
-        *,
-        base_url: str | None = None,
-        api_key: str | None = None,
-        timeout: float = 600,
-        retries: int = 2,
+        self, base_url: str | None = None, api_key: str | None = None, timeout: float = _SECONDS_TO_ANSWER
     ) -> None:
-        """`base_url` and `api_key` default to OPENAI_BASE_URL and OPENAI_API_KEY."""
-        self.name = name
-        self._base_url = (
-            base_url or os.environ.get("OPENAI_BASE_URL") or "https://api.openai.com/v1"
-        ).rstrip("/")
-        self._api_key = api_key or os.environ.get("OPENAI_API_KEY") or "no-key"
+        self.base_url = (base_url or os.environ.get("OPENAI_BASE_URL") or "https://api.openai.com/v1").rstrip(
+            "/"
+        )
+        self.api_key = api_key or os.environ.get("OPENAI_API_KEY") or "no-key"
         self._timeout = timeout
-        self._retries = retries
-        self._stored_url = Request.from_http("POST", self._base_url)
-
-    def _exchange(self, request: Request, headers: Mapping[str, str] | None = None) -> Response:
-        request = replace(request, base_url=self._stored_url.base_url + self._stored_url.path.rstrip("/"))
-        send, player = partial(self._send, headers=headers), find_player()
-        if player is None:
-            response, latency = send_patiently(request, send, self._retries, ModelError)
-            trace_unplayed(request, read_reply(response), latency)
-            return response
-        player.shelf.secrets.learn(self._api_key)
-        return send_patiently(request, partial(self._play, player, send), self._retries, ModelError)[0]
-
-    def _play(self, player: Player, send: Send, request: Request) -> Response:
-        try:
-            response = player.play(request, send)
-        except Fault as fault:
-            raise ModelError(f"{self.name} did not answer ({describe(fault)})") from fault
-        if response.cut_off:
-            raise ModelError(f"{self.name} did not answer (the body was cut short)")
-        return response
 
     @cached_property
     def _client(self) -> "OpenAI":
         from openai import OpenAI  # takes over a second, so a replay must never get here
 
-        return OpenAI(base_url=self._base_url, api_key=self._api_key, timeout=self._timeout, max_retries=0)
+        return OpenAI(base_url=self.base_url, api_key=self.api_key, timeout=self._timeout, max_retries=0)
 
-    def _send(self, request: Request, headers: Mapping[str, str] | None) -> Response:
+    def send(self, request: Request, headers: Mapping[str, str] | None = None) -> Response:
         import openai
 
         resource = self._client.embeddings if request.kind == "embedding" else self._client.chat.completions
@@ -80,8 +54,45 @@ class _Endpoint:
         except openai.APIStatusError as error:
             answer = error.response
         except openai.APIConnectionError as error:
-            raise ModelError(f"{self.name} did not answer ({describe(error.__cause__ or error)})") from error
+            cause = describe(error.__cause__ or error)
+            raise ModelError(f"{request.model} did not answer ({cause})") from error
         return Response.from_http(answer.status_code, answer.headers, answer.content)
+
+
+class _Endpoint:
+    def __init__(
+        self,
+        name: str,
+        *,
+        base_url: str | None = None,
+        api_key: str | None = None,
+        timeout: float = _SECONDS_TO_ANSWER,
+        retries: int = 2,
+    ) -> None:
+        """`base_url` and `api_key` default to OPENAI_BASE_URL and OPENAI_API_KEY."""
+        self.name = name
+        self._connection = Connection(base_url, api_key, timeout)
+        self._retries = retries
+        self._stored_url = Request.from_http("POST", self._connection.base_url)
+
+    def _exchange(self, request: Request, headers: Mapping[str, str] | None = None) -> Response:
+        request = replace(request, base_url=self._stored_url.base_url + self._stored_url.path.rstrip("/"))
+        send, player = partial(self._connection.send, headers=headers), find_player()
+        if player is None:
+            response, latency = send_patiently(request, send, self._retries, ModelError)
+            trace_unplayed(request, read_reply(response), latency)
+            return response
+        player.shelf.secrets.learn(self._connection.api_key)
+        return send_patiently(request, partial(self._play, player, send), self._retries, ModelError)[0]
+
+    def _play(self, player: Player, send: Send, request: Request) -> Response:
+        try:
+            response = player.play(request, send)
+        except Fault as fault:
+            raise ModelError(f"{self.name} did not answer ({describe(fault)})") from fault
+        if response.cut_off:
+            raise ModelError(f"{self.name} did not answer (the body was cut short)")
+        return response
 
 
 class OpenAIChatModel(_Endpoint, ChatModel):

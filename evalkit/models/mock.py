@@ -2,8 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from functools import partial
+from contextlib import closing, contextmanager
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ from typing import Any
 from evalkit.errors import CassetteMiss, bad_input
 from evalkit.files import shown
 from evalkit.models.chat import ChatModel, reply_from, trace_unplayed
-from evalkit.models.live import OpenAIChatModel
+from evalkit.models.live import Connection
 from evalkit.replay.exchange import Request, Response
 from evalkit.replay.live import Send
 from evalkit.replay.player import Mode, Player, find_player
@@ -75,17 +74,18 @@ def _player_for(path: Path) -> Player:
     return Player(shelf, path.stem, cassette=shelf.open(path))
 
 
+class _RecordingModel(MockChatModel):
+    def __init__(self, player: Player, name: str) -> None:
+        super().__init__(replies=[], name=name)
+        self._player, self._send = player, Connection().send
+
+
 @contextmanager
 def recording_model(path: Path, name: str | None) -> Iterator[MockChatModel]:
     """For `pytest --evalkit-record`: a mock that records what it lacks, from OPENAI_BASE_URL."""
-    model = MockChatModel(replies=[], name=name or MockChatModel(path).name)
     shelf = Shelf(path.parent)
-    model._player = Player(shelf, path.stem, Mode.RECORD, cassette=shelf.open(path, path.stem))
-    model._send = partial(OpenAIChatModel(model.name)._send, headers=None)
-    try:
-        yield model
-    finally:
-        model._player.close()
+    with closing(Player(shelf, path.stem, Mode.RECORD, cassette=shelf.open(path, path.stem))) as player:
+        yield _RecordingModel(player, name or MockChatModel(path).name)
 
 
 def _never_send(request: Request) -> Response:

@@ -1,6 +1,5 @@
 """Plays a folder of cassettes for a test runner that evalkit does not drive."""
 
-import threading
 from collections import Counter
 from contextvars import Context
 
@@ -18,7 +17,6 @@ class Standalone:
         self._shelf = shelf
         self._mode = mode
         self._players: dict[Label, Player] = {}
-        self._lock = threading.Lock()
 
     def answer(self, call: Incoming) -> Response:
         return Context().run(call.play, self._player(call.label or Label(DEFAULT_CASE)))
@@ -40,11 +38,4 @@ class Standalone:
             player.close()
 
     def _player(self, label: Label) -> Player:
-        with self._lock:
-            # The trials of a case share one file, so they must share one Cassette.
-            first = self._players.setdefault(Label(label.case), Player(self._shelf, label.case, self._mode))
-            if label not in self._players:
-                self._players[label] = Player(
-                    self._shelf, label.case, self._mode, label.trial, first.cassette
-                )
-            return self._players[label]
+        return self._players.setdefault(label, Player(self._shelf, label.case, self._mode, label.trial))

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from enum import Enum
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from evalkit.errors import CassetteMiss, EvalkitError, describe
 from evalkit.replay import embeddings
@@ -91,17 +91,14 @@ class Player:
 
     def play(self, request: Request, send: Send) -> Response:
         """The response to `request`. `send` makes the live call; in replay it is never used."""
-        self._check_open()
         texts = embeddings.texts_of(request)
-        slots = [self._claim(embeddings.asking_for(request, text)) for text in texts] or [
-            self._claim(request)
-        ]
+        slots = self.claim(request, texts)
         if not texts and (recording := slots[0].recording) and not self._is_wanted(slots[0]):
-            self._enter(slots, "replayed")
+            self.enter(slots, "replayed")
             return recording.response
         wanted = [at for at, slot in enumerate(slots) if self._is_wanted(slot)]
         if wanted and self.mode is Mode.REPLAY:
-            raise self._miss(slots[wanted[0]])
+            raise self.miss(slots[wanted[0]])
         responses = {at: slot.recording.response for at, slot in enumerate(slots) if slot.recording}
         if wanted:
             if len(wanted) < len(slots):
@@ -116,8 +113,36 @@ class Player:
                 responses[at] = self._keep(slots[at], answer, latency / len(wanted))
             with suppress(EvalkitError):  # the agent might catch it, and `close` will meet it again
                 self._save(now=self.closed)
-        self._enter(slots, "live" if wanted else "replayed")
+        self.enter(slots, "live" if wanted else "replayed")
         return embeddings.join([responses[at] for at in range(len(slots))]) if texts else responses[0]
+
+    def claim(self, request: Request, texts: list[Any]) -> list[Slot]:
+        """Take the request's recording, or one for each of the `texts` that it wants embedded."""
+        self._check_open()
+        if not texts:
+            return [self._claim(request)]
+        return [self._claim(embeddings.asking_for(request, text)) for text in texts]
+
+    def give_back(self, slots: list[Slot]) -> None:
+        """Leave these recordings for the call's next attempt."""
+        for slot in slots:
+            self._claims.give_back(slot)
+
+    def enter(self, slots: list[Slot], source: Source) -> None:
+        """Count the call, and put it in the trace unless it belongs to the process and not to the case."""
+        first = slots[0]
+        with self._lock:
+            self.counts[source, (first.recording and first.recording.model) or first.request.model] += 1
+            self.used += [(slot.home, slot.recording) for slot in slots if slot.home and slot.recording]
+        if (step := current_step.get()) is not None:
+            own = [slot for slot in slots if not slot.shared or self._is_imported(slot)]
+            step.calls += [call_of(slot, source, step.node or None, self.judging) for slot in own]
+
+    def miss(self, slot: Slot) -> CassetteMiss:
+        text = self._explain(slot)
+        self.note("miss", text)
+        self.enter([slot], "missed")
+        return CassetteMiss(f"The code {text}")
 
     def note(self, kind: IncidentKind, text: str, key: object = None) -> None:
         """Note an incident where the agent cannot hide it, whatever it does with the exception."""
@@ -171,12 +196,6 @@ class Player:
             and slot.recording not in slot.home.fresh
         )
 
-    def _miss(self, slot: Slot) -> CassetteMiss:
-        text = self._explain(slot)
-        self.note("miss", text)
-        self._enter([slot], "missed")
-        return CassetteMiss(f"The code {text}")
-
     def _explain(self, slot: Slot) -> str:
         if recorded := self.cassette.find(slot.key, self.trial):
             return explain_used_up(len(recorded))
@@ -202,7 +221,7 @@ class Player:
                 answered = send_patiently(request, send_while_open, retries, Exception, self.shelf.turnstile)
         except Withheld as limit:
             self.note("miss", f"made a call that was not sent: {limit}.")
-            self._enter(slots[:1], "missed")
+            self.enter(slots[:1], "missed")
             raise
         except BaseException as error:
             unreachable.add(host)
@@ -212,11 +231,10 @@ class Player:
         return answered
 
     def _note_failure(self, slots: list[Slot], cause: str) -> None:
-        for slot in slots:
-            self._claims.give_back(slot)
+        self.give_back(slots)
         url = slots[0].request.base_url + slots[0].request.path
         self.note("failed", f"made a live call to {url} that failed: {cause}", key=slots[0].key)
-        self._enter(slots[:1], "failed")
+        self.enter(slots[:1], "failed")
 
     def _keep(self, slot: Slot, response: Response, latency: float) -> Response:
         """Returns what the caller gets: a model's reply as it will replay, and a tool's with its tokens."""
@@ -237,16 +255,6 @@ class Player:
             if now or cassette.is_due:
                 cassette.hide(self.shelf.secrets)
                 cassette.save()
-
-    def _enter(self, slots: list[Slot], source: Source) -> None:
-        """Count the call, and put it in the trace unless it belongs to the process and not to the case."""
-        first = slots[0]
-        with self._lock:
-            self.counts[source, (first.recording and first.recording.model) or first.request.model] += 1
-            self.used += [(slot.home, slot.recording) for slot in slots if slot.home and slot.recording]
-        if (step := current_step.get()) is not None:
-            own = [slot for slot in slots if not slot.shared or self._is_imported(slot)]
-            step.calls += [call_of(slot, source, step.node or None, self.judging) for slot in own]
 
     def _is_imported(self, slot: Slot) -> bool:
         """Such a call is in the shared cassette only because its case is unknown. It has no latency."""

@@ -2,6 +2,7 @@
 
 import math
 import sys
+import threading
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -50,14 +51,12 @@ class FaultPlayer(Player):
         self._own_calls = math.inf if known is None else len(known)
         self._faults = faults
         self._tool_calls: Counter[tuple[str, str]] = Counter()
+        self._counting = threading.Lock()
 
     def play(self, request: Request, send: Send) -> Response:
         self.watch.stop_if_hung()
-        self._check_open()
         texts = embeddings.texts_of(request)
-        slots = [
-            self._claim(part) for part in [embeddings.asking_for(request, t) for t in texts] or [request]
-        ]
+        slots = self.claim(request, texts)
         own = next((slot for slot in slots if not slot.shared), None)
         if own is not None:  # a call that the process makes only once cannot be made again with a fault
             self._count("calls")
@@ -73,7 +72,7 @@ class FaultPlayer(Player):
         ):
             return self._strike(fault, request, slots)
         self.last_failure = None
-        self._enter(slots, "replayed")
+        self.enter(slots, "replayed")
         answers = [slot.recording.response for slot in slots if slot.recording]
         response = embeddings.join(answers) if texts else answers[0]
         if own is not None:
@@ -86,7 +85,7 @@ class FaultPlayer(Player):
         """Raises in the tool's place, or says whether it returns nothing."""
         self._count("tool calls")
         which = _node(), f"tool:{name}"
-        with self._lock:
+        with self._counting:
             self._tool_calls[which] += 1
             number = self._tool_calls[which]
         self.seen.append(SeenCall(*which, _site(), turn=self.turn))
@@ -112,7 +111,7 @@ class FaultPlayer(Player):
 
     def _due(self, faults: list[Fault]) -> Fault | None:
         """Faults on one call strike its attempts in the order that they were given."""
-        with self._lock:
+        with self._counting:
             for fault in faults:
                 if fault.times == ALWAYS or self.struck[fault] < fault.times:
                     self.struck[fault] += 1
@@ -135,18 +134,17 @@ class FaultPlayer(Player):
         return self._known[fault.call].effects[fault.kind, fault.detail]
 
     def _strike(self, fault: Fault, request: Request, slots: list[Slot]) -> Response:
-        for slot in slots:
-            self._claims.give_back(slot)  # the recording is kept for a retry
+        self.give_back(slots)
         call, effect, api = self._known[fault.call], self._effect(fault), api_of(request)
         if isinstance(effect, Said) and api and call.response:
             effect = respond(api, effect, request, call.response, self.watch.counts["calls"])
         if isinstance(effect, Response) and effect.status < 400 and not effect.cut_off:
             assert call.recording is not None
             self.last_failure = None
-            self._enter([replace(slots[0], recording=replace(call.recording, response=effect))], "replayed")
+            self.enter([replace(slots[0], recording=replace(call.recording, response=effect))], "replayed")
             return effect
         self.last_failure = fault.kind
-        self._enter(slots[:1], "failed")
+        self.enter(slots[:1], "failed")
         if isinstance(effect, type):
             raise effect
         assert isinstance(effect, Response)
@@ -155,10 +153,10 @@ class FaultPlayer(Player):
     def _unrecorded(self, request: Request, slot: Slot) -> Response:
         if not self.struck:
             self.watch.count("misses", self._max_calls)
-            raise self._miss(slot)
+            raise self.miss(slot)
         self.unrecorded.append(_node())
         self.last_failure = UNRECORDED
-        self._enter([slot], "failed")
+        self.enter([slot], "failed")
         return refused(request, 503, "The service is unavailable.")
 
 

@@ -39,10 +39,6 @@ class _Saved(Table):
         return to_json([self.case, self.faults, self.variant, self.allow, self.invariants])
 
 
-def saved_path(suite: Suite) -> Path:
-    return suite.root / "reports" / "stress" / f"{suite.name}.jsonl"
-
-
 def stressed(suite: Suite, allow: Iterable[str], invariants: Iterable[str]) -> Suite:
     """The suite with more exceptions allowed and more invariants."""
     own = suite.settings.stress
@@ -55,7 +51,7 @@ def save_findings(
     findings: "Iterable[Finding]", suite: Suite, allow: list[str], invariants: list[str]
 ) -> None:
     """Those saved before stay, since they guard against a weakness coming back."""
-    path = saved_path(suite)
+    path = suite.saved_findings
     rows = {row.key: row for _, row in _read(path)} if path.exists() else {}
     for finding in findings:
         trigger, faults = finding.trigger, list(map(str, finding.trigger.faults))
@@ -70,7 +66,7 @@ def recheck_saved(verdict: SuiteVerdict, suite: Suite) -> None:
     """Add a failure for each saved finding that still breaks the target."""
     from evalkit.stress.lab import open_lab
 
-    path = saved_path(suite)
+    path = suite.saved_findings
     try:
         rows = _read(path)
         if verdict.run.partial:

@@ -10,7 +10,7 @@ from evalkit.stress.findings import Report, Trigger
 from evalkit.stress.inputs import vary_inputs
 from evalkit.stress.lab import Lab, open_lab
 from evalkit.stress.reproducing import reproduce
-from evalkit.stress.saved import save_findings, saved_path, stressed
+from evalkit.stress.saved import save_findings, stressed
 from evalkit.stress.search import Search
 
 
@@ -67,4 +67,4 @@ def _save(report: Report, plan: Plan) -> None:
     except EvalkitError as error:
         report.problems.append(str(error))
     else:
-        report.notes.append(f"Saved in {shown(saved_path(report.suite))}, which `score` and pytest check.")
+        report.notes.append(f"Saved in {shown(report.suite.saved_findings)}, which `score` and pytest check.")
