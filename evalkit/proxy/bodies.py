@@ -1,14 +1,16 @@
 """Reads HTTP bodies, within limits."""
 
 import re
-import time
+from collections.abc import Iterator
 from email.message import Message
+from gzip import GzipFile
 from http.client import HTTPResponse, IncompleteRead
 from io import BufferedIOBase
 
 from evalkit.replay.exchange import MAX_BODY_BYTES
 
 _LONGEST_LINE = 1024
+_LONGEST_PART = 65_536
 _CHUNK_SIZE = re.compile(rb"([0-9a-fA-F]+)[ \t]*(?:;.*)?\r?\n")
 
 
@@ -29,23 +31,14 @@ def read_request(stream: BufferedIOBase, headers: Message) -> bytes:
     return _read_exactly(stream, int(length), 0)
 
 
-def read_response(response: HTTPResponse, seconds: float) -> bytes:
-    """`seconds` is for the whole body, so that a stream without an end does not hang the run."""
-    deadline = time.monotonic() + seconds
-    content = bytearray()
-    while part := response.read1():
-        content += part
-        check_size(len(content))
-        if time.monotonic() > deadline:
-            raise BadBody(f"had not ended after {seconds:g} seconds")
+def parts_of(response: HTTPResponse) -> Iterator[bytes]:
+    """The body, decompressed, as it comes."""
+    is_packed = response.headers.get("content-encoding") == "gzip"
+    stream: BufferedIOBase = GzipFile(fileobj=response) if is_packed else response
+    while part := stream.read1(_LONGEST_PART):
+        yield part
     if response.length:
-        raise IncompleteRead(bytes(content), response.length)
-    return bytes(content)
-
-
-def check_size(size: int) -> None:
-    if size > MAX_BODY_BYTES:
-        raise BadBody(f"is over the limit of {MAX_BODY_BYTES:,} bytes", 413)
+        raise IncompleteRead(b"", response.length)
 
 
 def _read_chunks(stream: BufferedIOBase) -> bytes:
@@ -63,7 +56,8 @@ def _read_chunks(stream: BufferedIOBase) -> bytes:
 
 
 def _read_exactly(stream: BufferedIOBase, size: int, already: int) -> bytes:
-    check_size(already + size)
+    if already + size > MAX_BODY_BYTES:
+        raise BadBody(f"is over the limit of {MAX_BODY_BYTES:,} bytes", 413)
     content = stream.read(size)
     if len(content) < size:
         raise BadBody("was cut short")

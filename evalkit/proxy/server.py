@@ -13,12 +13,15 @@ from typing import Any
 from evalkit.errors import CassetteMiss, bad_input, describe
 from evalkit.proxy.bodies import BadBody, read_request
 from evalkit.proxy.header import CASE_HEADER, Label, read_label
+from evalkit.proxy.outgoing import Outgoing
 from evalkit.proxy.upstream import BASE_PATH, Upstream, refusal
 from evalkit.replay.exchange import Request, Response, content_of
+from evalkit.replay.live import Send, Unrecordable, has_failed
 from evalkit.replay.player import Player
 
 _HOST = "127.0.0.1"
 _POLL = 0.02
+_SECONDS_TO_FINISH = 30
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,8 @@ class Incoming:
     label: Label | None
     request: Request
     headers: dict[str, str]
-    send: Callable[[Request], Response]
+    send: Send
+    reply: Outgoing
 
     def play(self, player: Player) -> Response:
         player.shelf.secrets.learn_headers(self.headers)
@@ -53,6 +57,7 @@ class Proxy(ThreadingTCPServer):
         self.upstream = upstream
         self.answer = answer
         self.problems: set[str] = set()  # calls that were turned away, which the caller may have hidden
+        self.replies: set[Outgoing] = set()  # those that are under way
         try:
             super().__init__((_HOST, port), _Handler)
         except OSError as error:
@@ -65,6 +70,8 @@ class Proxy(ThreadingTCPServer):
 
     def close(self) -> None:
         self.shutdown()
+        if not all(reply.wait_if_streaming(_SECONDS_TO_FINISH) for reply in list(self.replies)):
+            self.problems.add("the proxy stopped before the model had ended a stream, so that is not stored")
         self.server_close()
 
 
@@ -79,54 +86,52 @@ class _Handler(BaseHTTPRequestHandler):
             super().handle()
 
     def _serve(self) -> None:
+        reply = Outgoing(self)
+        self.server.replies.add(reply)
         try:
-            content = read_request(self.rfile, self.headers)
-        except BadBody as error:
-            self._reply(self._turn_away(error.status, f"its body {error}"))
-            return
-        if not self.path.startswith("/"):
-            self._reply(self._turn_away(400, f"it took {self.server.url} for an HTTP proxy, not a base URL"))
-            return
-        try:
-            response = self.server.answer(self._incoming(content))
-        except Exception as error:
-            response = self._turn_away(500, describe(error))
-        self._reply(response)
+            reply.finish(self._response(reply))
+        finally:
+            self.server.replies.remove(reply)
+            reply.ended.set()
 
     do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = _serve
 
-    def _incoming(self, content: bytes) -> Incoming:
+    def _response(self, reply: Outgoing) -> Response:
+        try:
+            content = read_request(self.rfile, self.headers)
+        except BadBody as error:
+            return self._turn_away(error.status, f"its body {error}")
+        if not self.path.startswith("/"):
+            return self._turn_away(400, f"it took {self.server.url} for an HTTP proxy, not a base URL")
+        try:
+            return self.server.answer(self._incoming(content, reply))
+        except Exception as error:
+            return self._turn_away(500, describe(error))
+
+    def _incoming(self, content: bytes, reply: Outgoing) -> Incoming:
         upstream, headers = self.server.upstream, dict(self.headers)
         request = upstream.request_for(self.command, self.path, content, self.headers.get("content-type", ""))
 
         def send(asked: Request) -> Response:
             # The player asks for less than the caller did when some of the embeddings are recorded.
             body = content if asked.payload == request.payload else content_of(asked.payload)
-            return upstream.send(self.command, self.path, headers, body)
+            # Once the caller has part of a stream, a second attempt would add another reply to it.
+            try:
+                response = upstream.send(asked, self.path, headers, body, reply)
+            except Exception as error:
+                if reply.is_streaming:
+                    raise Unrecordable(f"the stream broke off ({describe(error)})") from None
+                raise
+            if reply.is_streaming and has_failed(asked, response):
+                raise Unrecordable(f"the stream ended in an error ({response.summary()})")
+            return response
 
         header = self.headers.get(CASE_HEADER, "").strip(" \t")
-        return Incoming(read_label(header) if header else None, request, headers, send)
+        return Incoming(read_label(header) if header else None, request, headers, send, reply)
 
     def _turn_away(self, status: int, cause: str) -> Response:
         self.server.problems.add(f"the proxy could not take a call: {cause}")
         return refusal(status, "bad_call", cause)
-
-    def _reply(self, response: Response) -> None:
-        self.send_response(response.status)
-        for name, value in response.headers.items():
-            self.send_header(name, " ".join(value.splitlines()))
-        # A connection that the caller kept would outlive this proxy, and miss the next one on its port.
-        self.send_header("connection", "close")
-        if "events" in response.payload and self.request_version == "HTTP/1.1":
-            self.send_header("transfer-encoding", "chunked")
-            events = [*filter(None, map(str.encode, response.payload["events"])), b""]
-            parts = [b"%x\r\n%b\r\n" % (len(event), event) for event in events]
-        else:
-            parts = [content_of(response.payload)]
-            self.send_header("content-length", str(len(parts[0])))
-        self.end_headers()
-        for part in parts:
-            self.wfile.write(part)
 
     def log_message(self, format: str, *args: Any) -> None:
         """Silent, since a path may hold a key."""

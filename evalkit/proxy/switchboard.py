@@ -4,9 +4,10 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import Context, copy_context
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from evalkit.proxy.header import CASE_HEADER, Label, read_label
+from evalkit.proxy.outgoing import Outgoing
 from evalkit.proxy.server import Incoming
 from evalkit.replay.exchange import Response
 from evalkit.replay.player import Mode, Player
@@ -21,6 +22,7 @@ class _Line:
     player: Player
     context: Context  # holds the turn's step, under which its calls are traced
     labelled: bool = False
+    replies: list[Outgoing] = field(default_factory=list)
 
 
 class Switchboard:
@@ -45,6 +47,8 @@ class Switchboard:
             self._lines.append(line)
         try:
             yield
+            for reply in line.replies:
+                reply.wait_if_streaming()
         finally:
             with self._lock:
                 self._lines.remove(line)
@@ -58,6 +62,7 @@ class Switchboard:
         if len(lines) == 1:
             line = lines[0]
             line.labelled |= call.label is not None
+            line.replies.append(call.reply)
             self.was_called = True
             return line.context.copy().run(call.play, line.player)
         if call.label is None and not lines:

@@ -1,20 +1,20 @@
 """The real model, to which the proxy forwards what it may not replay."""
 
-import gzip
 import os
 import socket
 from collections.abc import Mapping
 from dataclasses import replace
 from http.client import HTTPResponse
-from io import BytesIO
 from ipaddress import ip_address
 from urllib import request as urllib_request
 from urllib.parse import SplitResult, urlsplit
 
 from evalkit.errors import bad_input
-from evalkit.proxy.bodies import BadBody, check_size, read_response
+from evalkit.proxy.bodies import parts_of
 from evalkit.proxy.header import CASE_HEADER
-from evalkit.replay.exchange import MAX_BODY_BYTES, Request, Response, content_of
+from evalkit.proxy.outgoing import Outgoing
+from evalkit.replay.download import Download
+from evalkit.replay.exchange import Request, Response, content_of
 from evalkit.replay.player import unplayed
 
 BASE_PATH = "/v1"
@@ -75,19 +75,24 @@ class Upstream:
         real = Request.from_http(method, self._url_of(path), content_of({"body": shape}))
         return replace(request, base_url=real.base_url)
 
-    def send(self, method: str, path: str, headers: Mapping[str, str], content: bytes) -> Response:
+    def send(
+        self, asked: Request, path: str, headers: Mapping[str, str], content: bytes, reply: Outgoing
+    ) -> Response:
+        """The whole response. If it is an event stream, `reply` is given each part as it comes."""
         passed = {name: value for name, value in headers.items() if name.lower() not in _NOT_FORWARDED}
-        request = urllib_request.Request(self._url_of(path), content or None, passed, method=method)
+        request = urllib_request.Request(self._url_of(path), content or None, passed, method=asked.method)
         opener = urllib_request.build_opener(_AsItComes)
-        try:
-            with unplayed(), opener.open(request, timeout=_SECONDS_TO_ANSWER) as answer:
-                body = read_response(answer, _SECONDS_TO_ANSWER)
-            if body and answer.headers.get("content-encoding") == "gzip":
-                body = gzip.GzipFile(fileobj=BytesIO(body)).read(MAX_BODY_BYTES + 1)
-                check_size(len(body))
-        except BadBody as error:
-            return refusal(502, "upstream_failed", f"the model's reply {error}")
-        return Response.from_http(answer.status, answer.headers, body)
+        with unplayed(), opener.open(request, timeout=_SECONDS_TO_ANSWER) as answer:
+            is_chat = asked.kind == "chat"
+            download = Download(answer.status, answer.headers, _SECONDS_TO_ANSWER, is_chat, "Ask for less")
+            head = download.response()
+            is_stream = head.status == 200 and "event-stream" in head.headers.get("content-type", "")
+            for part in parts_of(answer):
+                if is_stream:
+                    reply.pass_on(head, part)
+                if not download.add(part):
+                    break
+        return download.response()
 
     def _url_of(self, path: str) -> str:
         return self.url + (path.removeprefix(BASE_PATH) if path.startswith(f"{BASE_PATH}/") else path)

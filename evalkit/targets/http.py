@@ -11,11 +11,12 @@ from urllib.parse import quote
 
 from evalkit.case import Case
 from evalkit.errors import EvalkitError, describe
-from evalkit.proxy.bodies import BadBody, read_response
+from evalkit.proxy.bodies import parts_of
 from evalkit.proxy.header import CASE_HEADER, Label
 from evalkit.proxy.server import Proxy
 from evalkit.proxy.switchboard import Switchboard
 from evalkit.proxy.upstream import Upstream, parse_url
+from evalkit.replay.download import Download
 from evalkit.replay.exchange import Response
 from evalkit.replay.player import Mode, current_player, unplayed
 from evalkit.replay.session import Session
@@ -90,11 +91,9 @@ class HttpTarget(Target):
         with closing(connection), self._switchboard.running(label, player), unplayed():
             connection.request("POST", quote(target, safe=punctuation), json.dumps(message).encode(), headers)
             answer = connection.getresponse()
-            try:
-                content = read_response(answer, math.inf)
-            except BadBody as error:
-                raise ServiceError(f"the service's reply {error}") from None
-        return _returned(Response.from_http(answer.status, dict(answer.headers), content))
+            download = Download(answer.status, dict(answer.headers), math.inf)
+            all(map(download.add, parts_of(answer)))
+        return _returned(download.response())
 
     def _connect(self) -> HTTPConnection:
         kind = HTTPSConnection if self._url.scheme == "https" else HTTPConnection

@@ -14,6 +14,7 @@ import requests
 import urllib3
 
 from evalkit import ModelError, OpenAIChatModel
+from evalkit.replay import download
 from evalkit.replay.exchange import Response
 from evalkit.replay.faults import Dropped, TimedOut
 from evalkit.replay.hooks import caught
@@ -108,7 +109,7 @@ def test_a_failed_post_is_not_sent_twice(suite, service):
 
 @pytest.mark.parametrize("sent", [b"", b"x" * 101], ids=["response", "request"])
 def test_bodies_have_a_size_limit(suite, service, monkeypatch, sent):
-    monkeypatch.setattr(caught, "MAX_BODY_BYTES", 100)
+    monkeypatch.setattr(caught if sent else download, "MAX_BODY_BYTES", 100)
     service.answer = lambda asked: (200, {}, b"x" * 101)
     result = suite.record(lambda text: requests.post(service.url, data=sent).text)
     assert "over the limit of 100 bytes" in result["reasons"][0]

@@ -1,13 +1,12 @@
 """One caught HTTP call: the part that is the same for every library."""
 
-import re
-import time
 from collections.abc import Iterable, Mapping
 from urllib.parse import urlsplit
 
 from evalkit.errors import CassetteMiss
+from evalkit.replay.download import Download
 from evalkit.replay.exchange import MAX_BODY_BYTES, Request, Response, content_of
-from evalkit.replay.live import Send, Unrecordable
+from evalkit.replay.live import Send
 from evalkit.replay.player import Player
 
 Headers = list[tuple[str, str]]
@@ -15,8 +14,7 @@ Headers = list[tuple[str, str]]
 # A model may think for longer than a case is allowed to compute.
 _TIMEOUTS_PER_REPLY = 10
 _OF_THE_WIRE = ("content-length", "content-encoding", "transfer-encoding", "connection")
-# Some servers keep the connection open after a model's last event.
-_LAST_EVENT = re.compile(rb'(?:^|\n)data: ?(?:\[DONE\]|\{"type": ?"message_stop" *\})\r?\n\r?\n')
+_IF_ENDLESS = "Raise `timeout`, or name the host of an endless stream in `allow_hosts`"
 
 
 class Caught:
@@ -62,10 +60,11 @@ class Caught:
             headers = {"content-type": "application/json", "x-should-retry": "false"}
             return Response(400, {"body": error}, headers)
 
-    def download(self, status: int, headers: Iterable[tuple[str, str]]) -> "Download":
+    def download(self, status: int, headers: Iterable[tuple[str, str]]) -> Download:
         self._live_headers = [(name.lower(), value) for name, value in headers]
         self._player.shelf.secrets.learn_headers(self._live_headers)
-        return Download(status, dict(self._live_headers), self.most_seconds, self.request.kind == "chat")
+        is_chat = self.request.kind == "chat"
+        return Download(status, dict(self._live_headers), self.most_seconds, is_chat, _IF_ENDLESS)
 
     def on_the_wire(self, response: Response) -> tuple[Headers, list[bytes]]:
         """A live answer keeps the headers that are never stored, since a login needs its cookie."""
@@ -79,32 +78,3 @@ class Caught:
         if not events and not response.cut_off:
             headers.append(("content-length", str(len(chunks[0]))))
         return headers, chunks
-
-
-class Download:
-    """Gathers a live body, within limits."""
-
-    def __init__(self, status: int, headers: Mapping[str, str], most_seconds: float, is_chat: bool) -> None:
-        self._status = status
-        self._headers = headers
-        self._most_seconds = most_seconds
-        self._is_chat = is_chat
-        self._started = time.monotonic()
-        self._content = bytearray()
-
-    def add(self, chunk: bytes) -> bool:
-        """Whether more is to come."""
-        self._content += chunk
-        if len(self._content) > MAX_BODY_BYTES:
-            raise Unrecordable(f"the response is over the limit of {MAX_BODY_BYTES:,} bytes")
-        if self._is_chat and _LAST_EVENT.search(self._content[-len(chunk) - 64 :]):
-            return False
-        if time.monotonic() - self._started > self._most_seconds:
-            raise Unrecordable(
-                f"the response had not ended after {self._most_seconds:g} seconds. "
-                "Raise `timeout`, or name the host of an endless stream in `allow_hosts`"
-            )
-        return True
-
-    def response(self) -> Response:
-        return Response.from_http(self._status, self._headers, bytes(self._content))
