@@ -39,6 +39,7 @@ class Journal:
         self.questions: dict[str, Question] = {}
         self.last_state: State = {}
         self.is_finished = False
+        self._void_answers: dict[str, int] = {}  # how many were for earlier attempts at a subgraph
         self._keys: dict[str, str] = {}  # by question id
         self._start: dict[str, Any] = {}
         self._stopped = False
@@ -146,8 +147,8 @@ class Journal:
         """The id fits this one asking, so an answer that is sent twice cannot settle a later question."""
         if self.is_stored:
             check_storable(value, f'The question of node "{node}"')
-        asking = [self._thread, self._turn, key, len(self.answers.get(key, ())), plain(value)]
-        question = Question(digest(asking), node, value)
+        answered = self._void_answers.get(key, 0) + len(self.answers.get(key, ()))
+        question = Question(digest([self._thread, self._turn, key, answered, plain(value)]), node, value)
         self._keys[question.id] = key
         return question
 
@@ -168,7 +169,11 @@ class Journal:
         self._write(encode("restart", key=prefix))
 
     def _forget(self, prefix: str) -> None:
-        for entries in (self.updates, self.routes):
+        """Answers go too, or one would approve whatever the next attempt proposes."""
+        for key, answers in list(self.answers.items()):
+            if key.startswith(prefix):
+                self._void_answers[key] = self._void_answers.get(key, 0) + len(answers)
+        for entries in (self.updates, self.routes, self.answers, self.questions):
             for key in list(entries):
                 if key.startswith(prefix):
                     del entries[key]

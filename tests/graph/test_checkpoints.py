@@ -181,6 +181,30 @@ def test_the_attempts_at_a_subgraph_do_not_mix(store):
     assert graph.resume("t", checkpoints=store).state["value"] == "third"
 
 
+@pytest.mark.parametrize("second", [30, 3000])
+def test_a_retried_subgraph_asks_again(store, second):
+    amounts, paid = iter([30, second]), []
+
+    def pay(state):
+        paid.append(state["value"])
+        if len(paid) == 1:
+            raise OSError
+
+    inner = wire(
+        "propose>confirm>pay",
+        propose=lambda state: {"value": next(amounts)},
+        confirm=lambda state: {"log": [pause(state["value"])]},
+        pay=pay,
+    )
+    graph = single(inner.compile(), retry=Retry(2, delay=0))
+    [first] = graph.run({}, thread="t", checkpoints=store).questions
+    again = graph.resume("t", {first.id: "yes"}, checkpoints=store).questions
+    assert ([question.value for question in again], paid) == ([second], [30])
+    with pytest.raises(ThreadError):
+        graph.resume("t", {first.id: "yes"}, checkpoints=store)
+    assert graph.resume("t", {again[0].id: "yes, again"}, checkpoints=store).state["log"] == ["yes, again"]
+
+
 def test_a_stopped_run_can_be_resumed_or_followed(store):
     graph = wire("a>sub>z", sub=wire("x>y").compile()).compile(store)
     assert graph.invoke({}, thread="t", stop_after="a")["log"] == ["a"]
