@@ -49,8 +49,11 @@ def has_failed(request: Request, response: Response) -> bool:
 
 
 def _broke_midway(request: Request, response: Response) -> bool:
-    """A stream has sent its 200 by the time that the model is overloaded."""
-    return request.kind == "chat" and "events" in response.payload and response.error() is not None
+    """A stream has sent its 200 by the time that the model is overloaded. So has many a gateway."""
+    if request.kind == "http" or (error := response.error()) is None:
+        return False
+    code = error.get("code") if isinstance(error, dict) and response.status == 200 else None
+    return "events" in response.payload or (isinstance(code, int) and code < 600 and is_failure(code))
 
 
 def retry_after(response: Response) -> float | None:

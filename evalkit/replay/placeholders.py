@@ -23,14 +23,19 @@ _SIGNS = {
 def placeholder_keys(cassettes: Path) -> Iterator[None]:
     addresses = b"\n".join(_recorded_addresses(cassettes))
     wanted = ["OPENAI_API_KEY", *(name for name, sign in _SIGNS.items() if sign in addresses)]
-    absent = [name for name in wanted if name not in os.environ]
+    # CI sets a secret that it withholds, as from a fork, to empty text.
+    absent = {name: os.environ.get(name) for name in wanted if not os.environ.get(name)}
     os.environ.update(dict.fromkeys(absent, PLACEHOLDER))
     try:
         yield
     finally:
-        for name in absent:
-            if os.environ.get(name) == PLACEHOLDER:
+        for name, before in absent.items():
+            if os.environ.get(name) != PLACEHOLDER:
+                continue
+            if before is None:
                 del os.environ[name]
+            else:
+                os.environ[name] = before
 
 
 def _recorded_addresses(cassettes: Path) -> set[bytes]:

@@ -171,7 +171,7 @@ class Player:
         if self.closed:
             raise CassetteMiss(f'A call was made after case "{self.case_id}" had ended.')
 
-    def _claim(self, request: Request) -> Slot:
+    def _claim(self, request: Request, is_second_try: bool = False) -> Slot:
         request = self.shelf.secrets.clean_request(request)
         slot = Slot(request, self.shelf.keys.of(request))
         try:
@@ -180,11 +180,18 @@ class Player:
         except EvalkitError as error:
             self.note("damaged", str(error))
             raise CassetteMiss(str(error)) from None
-        if slot.recording is None and self.mode is Mode.REPLAY:
-            recorded = (each.request for each in self.cassette.recordings)
-            if self.shelf.secrets.learn_hidden(request, recorded):
-                return self._claim(request)
+        if slot.recording is None and not is_second_try and self._shows_a_credential(request):
+            self._claims.give_back(slot)
+            return self._claim(request, is_second_try=True)
         return slot
+
+    def _shows_a_credential(self, request: Request) -> bool:
+        """Worth a closer look only at a request that has no recording."""
+        secrets = self.shelf.secrets
+        secrets.learn_environment()  # the target may have loaded a .env file by now
+        if self.mode is Mode.REPLAY:
+            secrets.learn_hidden(request, (each.request for each in self.cassette.recordings))
+        return secrets.clean_request(request) != request
 
     def _is_wanted(self, slot: Slot) -> bool:
         if slot.recording is None or slot.home is None:

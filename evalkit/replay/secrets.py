@@ -47,8 +47,7 @@ class Secrets:
 
     def __init__(self) -> None:
         self._values: dict[str, None] = {}
-        for value in credentials.in_environment(os.environ):
-            self.learn(value)
+        self.learn_environment()
 
     def __len__(self) -> int:
         return len(self._values)
@@ -57,24 +56,27 @@ class Secrets:
         if value not in self._values and HIDDEN not in value and credentials.could_be_one(value):
             self._add(value)
 
+    def learn_environment(self) -> None:
+        for value in credentials.in_environment(os.environ):
+            self.learn(value)
+
     def learn_headers(self, headers: Mapping[str, str] | Iterable[tuple[str, str]], url: str = "") -> None:
         pairs = headers.items() if isinstance(headers, Mapping) else headers
         for value in (*credentials.in_headers(pairs), *credentials.in_url(url)):
             self.learn(value)
 
-    def learn_hidden(self, request: Request, recorded: Iterable[Request]) -> bool:
+    def learn_hidden(self, request: Request, recorded: Iterable[Request]) -> None:
         """Learn the values that stand where a recording, the same in all else, has a credential hidden.
 
         The recorder knew them from its environment or from a later header, which a replay may not have seen.
         """
-        known, asked = len(self), canonical([request.method, request.path, request.payload])
+        asked = canonical([request.method, request.path, request.payload])
         for old in recorded:
             parts = canonical([old.method, old.path, old.payload]).split(HIDDEN)
             if len(parts) > 1 and asked.startswith(parts[0]) and asked.endswith(parts[-1]):
                 found = re.fullmatch(_ANY_VALUE.join(map(re.escape, parts)), asked)
                 for value in filter(credentials.looks_random, found.groups() if found else ()):
                     self.learn(value)
-        return len(self) > known
 
     def clean(self, data: Any) -> Any:
         """Plain data with its credentials hidden."""

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import signal
 import sys
 import threading
@@ -9,6 +10,7 @@ import uuid
 from contextlib import suppress
 
 import httpx
+import openai
 import pytest
 
 from evalkit.cli import run
@@ -134,6 +136,27 @@ def test_record_exits_2_on_a_failure_that_the_agent_caught(suite, service, clien
         """
     suite.project.write(f"{module}.py", source)
     assert (run(["record", "--target", f"{module}:run"]), suite.stored()) == (2, "")
+
+
+def test_a_failure_that_a_gateway_sends_as_a_200_is_retried_and_never_stored(suite, service, ask):
+    def agent(text):
+        with suppress(TypeError):
+            return ask(text)
+        return "Sorry"
+
+    service.answer = lambda asked: {"error": {"code": 429, "message": "Rate-limited upstream"}}
+    assert (suite.record(agent)["verdict"], len(service.asked), suite.stored()) == ("invalid", 4, "")
+
+
+def test_replay_needs_no_key_where_ci_leaves_its_variable_empty(suite, monkeypatch):
+    def agent(text):
+        return openai.OpenAI().responses.create(model="m", input=text).output_text
+
+    monkeypatch.setenv("OPENAI_API_KEY", "test")
+    suite.record(agent)
+    monkeypatch.setenv("OPENAI_API_KEY", "")
+    assert suite.score(agent)["suites"][0]["metrics"]["answer_match"]["value"] == 1
+    assert os.environ["OPENAI_API_KEY"] == ""
 
 
 def test_a_refusal_of_the_request_itself_is_recorded(suite, service, ask):

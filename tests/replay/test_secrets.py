@@ -72,6 +72,18 @@ def test_a_key_from_the_environment_is_hidden_in_a_path_and_a_base_url(suite, se
     assert KEY not in suite.stored()
 
 
+def test_a_key_that_the_agent_loads_into_the_environment_is_hidden(suite, service, monkeypatch):
+    def agent(text):
+        monkeypatch.setenv("RATES_API_KEY", KEY)  # as load_dotenv() does
+        return requests.get(f"{service.url}/v6/{KEY}/latest").json()["say"]
+
+    service.answer = lambda asked: {"say": "hello"}
+    suite.record(agent)
+    assert KEY not in suite.stored()
+    monkeypatch.delenv("RATES_API_KEY")
+    assert suite.score(agent)["verdict"] == "pass"
+
+
 @pytest.mark.parametrize("stream", [False, True])
 def test_a_key_that_the_model_echoes_is_hidden_in_both_modes(suite, service, stream):
     seen = set()

@@ -168,6 +168,18 @@ def test_an_allowed_host_is_live_and_unrecorded_but_a_model_never_is(suite, serv
     assert [call["request"]["path"] for call in suite.calls()] == ["/chat/completions"]
 
 
+def test_a_model_with_an_api_of_its_own_is_not_let_through_either(suite, service):
+    suite.configure(allow_hosts=["127.0.0.1"])
+    service.answer = lambda asked: {"message": {"content": asked.body["prompt"]}}
+
+    def agent(text):
+        reply = httpx.post(f"{service.url}/api/chat", json={"model": "llama", "prompt": text})
+        return reply.json()["message"]["content"]
+
+    assert (suite.score(agent)["verdict"], service.asked) == ("invalid", [])
+    suite.round_trip(agent)
+
+
 def test_a_name_is_not_even_looked_up(suite):
     def agent(text):
         with suppress(OSError):

@@ -27,13 +27,14 @@ class Caught:
         self._live_headers: Headers = []
         self._size = len(body)
         self.request = Request.from_http(method, url, body, headers.get("content-type", ""))
-        self.most_seconds = player.shelf.timeout * (1 if self.request.kind == "http" else _TIMEOUTS_PER_REPLY)
+        self._asks_model = self.request.model is not None  # through any API, such as Ollama's own
+        self.most_seconds = player.shelf.timeout * (_TIMEOUTS_PER_REPLY if self._asks_model else 1)
         player.shelf.secrets.learn_headers(headers, url)
 
     @property
     def is_allowed(self) -> bool:
         """A model is never let through: allowing a database on localhost must not make a replay live."""
-        if self.request.kind != "http":
+        if self._asks_model:
             return False
         url = urlsplit(self._url)
         port = url.port or (443 if url.scheme == "https" else 80)
