@@ -33,7 +33,7 @@ def call_of(slot: Slot, source: Source, node: str | None, judge: bool) -> Call:
         reply = _reply(request, recording.response)
         call.model, call.latency = recording.model, recording.latency
         call.input_tokens, call.output_tokens = recording.input_tokens, recording.output_tokens
-        call.reply, call.tool_calls = reply.text, reply.tool_calls
+        call.reply, call.tool_calls = reply.text, reply.other_calls + reply.tool_calls
         call.reply_digest = recording.response.digest()
     return call
 

@@ -5,7 +5,7 @@ Three dialects, each whole or streamed: chat completions, the Responses API and 
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -22,6 +22,7 @@ class Reply:
     model: str | None = None
     input_tokens: int | None = None
     output_tokens: int | None = None
+    other_calls: tuple[ToolCall, ...] = ()  # to tools that are not function tools, such as the provider's own
 
 
 def read_reply(response: Response) -> Reply:
@@ -43,10 +44,11 @@ def _whole(body: Any) -> Reply:
         return _from_message(body)
     choice = _at(body, dict, "choices", 0) or {}
     message = _at(choice, dict, "message") or {}
-    calls = message.get("tool_calls")
+    calls, older = message.get("tool_calls"), message.get("function_call")
     return Reply(
         text=_text(message.get("content")) or _text(choice.get("text")) or "",
         tool_calls=tuple(map(_function_call, calls)) if isinstance(calls, list) else (),
+        other_calls=(_tool_call(older, "arguments", None),) if older else (),
         finish_reason=_text(choice.get("finish_reason")),
         refusal=_text(message.get("refusal")),
         model=_text(body.get("model")),
@@ -59,25 +61,44 @@ def _streamed_chat(events: list[Any]) -> Reply:
     choices = [
         each for event in events for each in _at(event, list, "choices") or () if not _at(each, int, "index")
     ]
-    pieces_of_call = defaultdict(list)
-    for choice in choices:
-        for piece in _at(choice, list, "delta", "tool_calls") or ():
-            pieces_of_call[_at(piece, int, "index")].append(piece)
-    calls = (
-        ToolCall(
-            _last(pieces, str, "function", "name") or "",
-            _parsed(_joined(pieces, "function", "arguments")),
-            id=_last(pieces, str, "id"),
-        )
-        for pieces in pieces_of_call.values()
-    )
+    pieces = [piece for choice in choices for piece in _at(choice, list, "delta", "tool_calls") or ()]
+    older = [
+        {"function": part} for choice in choices if (part := _at(choice, dict, "delta", "function_call"))
+    ]
     return replace(
         _whole({"model": _last(events, str, "model"), "usage": _last(events, dict, "usage")}),
         text=_joined(choices, "delta", "content") or _joined(choices, "text"),
-        tool_calls=tuple(calls),
+        tool_calls=_streamed_calls(pieces),
+        other_calls=_streamed_calls(older),
         finish_reason=_last(choices, str, "finish_reason"),
         refusal=_joined(choices, "delta", "refusal") or None,
     )
+
+
+def _streamed_calls(pieces: list[Any]) -> tuple[ToolCall, ...]:
+    calls: list[list[Any]] = []
+    latest: dict[int | None, list[Any]] = {}
+    for piece in pieces:
+        index = _at(piece, int, "index")
+        if index not in latest or _begins_another(piece, latest[index][0]):
+            calls.append([])
+            latest[index] = calls[-1]
+        latest[index].append(piece)
+    return tuple(
+        ToolCall(
+            _last(own, str, "function", "name") or "",
+            _parsed(_joined(own, "function", "arguments")),
+            id=_last(own, str, "id"),
+        )
+        for own in calls
+    )
+
+
+def _begins_another(piece: Any, first: Any) -> bool:
+    """Some services give parallel calls one index, or none."""
+    name, call_id = _at(piece, str, "function", "name"), _at(piece, str, "id")
+    is_renamed = _at(first, str, "function", "name") not in (None, "", name)
+    return bool(name and (is_renamed or (call_id and call_id != _at(first, str, "id"))))
 
 
 def _from_responses(body: Any) -> Reply:
@@ -90,6 +111,7 @@ def _from_responses(body: Any) -> Reply:
     return Reply(
         text=_joined(parts, "text"),
         tool_calls=calls,
+        other_calls=tuple(_other_calls(items, "_call")),
         finish_reason=_FINISH.get(cut_short, cut_short) or ("tool_calls" if calls else "stop"),
         refusal=_joined(parts, "refusal") or None,
         model=_at(body, str, "model"),
@@ -107,6 +129,7 @@ def _from_message(body: Any) -> Reply:
         tool_calls=tuple(
             _tool_call(each, "input", _at(each, str, "id")) for each in _of_type(blocks, "tool_use")
         ),
+        other_calls=tuple(_other_calls(blocks, "_tool_use")),
         finish_reason=_FINISH.get(reason, reason),
         model=_at(body, str, "model"),
         input_tokens=None if uncached is None else uncached + cached,
@@ -139,7 +162,19 @@ _FINISH = {
 }
 
 
+def _other_calls(items: list[Any], ending: str) -> Iterator[ToolCall]:
+    """A tool without a name of its own, such as that of a "web_search_call", is named by its type."""
+    for item in items:
+        kind = _at(item, str, "type") or ""
+        if kind.endswith(ending) and kind != "function_call":
+            arguments = item.get("arguments") or item.get("input") or item.get("action")
+            name = _at(item, str, "name") or kind.removesuffix(ending)
+            yield ToolCall(name, _parsed(arguments), id=_at(item, str, "id"))
+
+
 def _function_call(call: Any) -> ToolCall:
+    if custom := _at(call, dict, "custom"):
+        return _tool_call(custom, "input", _at(call, str, "id"))
     return _tool_call(_at(call, dict, "function"), "arguments", _at(call, str, "id"))
 
 
