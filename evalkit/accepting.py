@@ -4,14 +4,13 @@ from dataclasses import replace
 
 from evalkit.baseline import write_baseline
 from evalkit.files import shown
-from evalkit.gate.deciding import decide
 from evalkit.gate.pairing import count, some
 from evalkit.gate.verdict import Reason, SuiteVerdict, Verdict
 from evalkit.run import Run
 from evalkit.runner.bench import open_bench
 from evalkit.runner.running import run_cases
 from evalkit.runner.steadying import steady
-from evalkit.scoring import Options, stored_baseline
+from evalkit.scoring import Options, gate_run, stored_baseline
 from evalkit.settings.project import Project
 from evalkit.settings.suite import Suite
 
@@ -20,21 +19,25 @@ def accept_suite(suite: Suite, options: Options, *, allow_errors: bool = False) 
     """The verdict is `pass` if the baseline was written, and shows what that changed."""
     if suite.narrowed:
         raise suite.error("a run that --metric narrows cannot be accepted", "Leave the option out.")
-    previous, gate = stored_baseline(suite), suite.settings.gate
+    previous = stored_baseline(suite)
     with open_bench(suite, options.mode) as bench:
         with options.progress(bench) as watch:
             run = run_cases(bench, watch=watch)
-        # What is wrong with a run even beside itself, accepting cannot mend.
-        lasting = decide(run, run, gate).reasons
-        if refusals := [each for each in lasting if each.verdict == "invalid"] + _crashes(run, allow_errors):
-            return replace(decide(run, previous, gate), reasons=refusals, notes=["Nothing was accepted."])
+        # What is wrong with a run even beside itself, accepting cannot mend. A judge may be calibrated later.
+        doubts = [
+            each
+            for each in gate_run(run, run, suite.with_gate(min_kappa=None)).reasons
+            if each.verdict == "invalid"
+        ]
+        if refusals := doubts + _crashes(run, allow_errors):
+            return replace(gate_run(run, previous, suite), reasons=refusals, notes=["Nothing was accepted."])
         steady(run, bench)
     write_baseline(run, suite.baseline)
-    verdict = decide(run, previous, gate)
+    verdict, lasting = gate_run(run, previous, suite), gate_run(run, run, suite)
     for figure in verdict.figures:
         figure.verdict = "pass"
-    notes = [*run.warnings, f"Accepted {count(len(run.cases))} as {shown(suite.baseline)}. Commit it."]
-    notes += [f"`evalkit score` will still fail: {reason.text}" for reason in lasting]
+    notes = [*lasting.notes, f"Accepted {count(len(run.cases))} as {shown(suite.baseline)}. Commit it."]
+    notes += [f"`evalkit score` will still fail: {reason.text}" for reason in lasting.reasons]
     return replace(verdict, reasons=[], notes=notes, new_cases=[])
 
 

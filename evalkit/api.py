@@ -9,7 +9,7 @@ from evalkit.accepting import accept_suite, drop_gone_suites
 from evalkit.errors import EvalkitError
 from evalkit.gate.verdict import SuiteVerdict, Verdict
 from evalkit.replay.player import Mode
-from evalkit.scoring import Options, for_each, score_suite
+from evalkit.scoring import Options, for_each, note_left_out, score_suite
 from evalkit.settings.project import Project, load_project
 from evalkit.settings.suite import Suite
 
@@ -25,7 +25,7 @@ def score(
 ) -> Verdict:
     """Replay, score and compare with the baseline. `target` is its name, or the function or graph itself."""
     job = partial(score_suite, options=Options(Mode.LIVE if live else Mode.REPLAY))
-    return run_job(job, goldsets, note_gone_suites, target=target, metrics=metrics, jobs=jobs)
+    return run_job(job, goldsets, note_left_out, target=target, metrics=metrics, jobs=jobs)
 
 
 def record(
@@ -55,10 +55,6 @@ def accept(
         accept_suite, options=Options(Mode.LIVE if live else Mode.REPLAY), allow_errors=allow_errors
     )
     return run_job(job, goldsets, drop_gone_suites, target=target, metrics=metrics, jobs=jobs)
-
-
-def note_gone_suites(project: Project, verdict: Verdict) -> None:
-    verdict.problems += project.gone_suites()
 
 
 def run_job(

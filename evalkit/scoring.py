@@ -7,13 +7,16 @@ from dataclasses import dataclass
 
 from evalkit.baseline import read_baseline
 from evalkit.errors import EvalkitError
+from evalkit.files import shown
 from evalkit.gate.deciding import behind, decide
-from evalkit.gate.verdict import SuiteVerdict, Verdict, unrunnable
+from evalkit.gate.verdict import Reason, SuiteVerdict, Verdict, unrunnable
+from evalkit.metrics.soundness import forbidden_in_vain
 from evalkit.replay.player import Mode
 from evalkit.run import Run
 from evalkit.runner.bench import Bench, open_bench
 from evalkit.runner.recording import record_cases
 from evalkit.runner.running import Watcher, run_cases
+from evalkit.settings.project import Project
 from evalkit.settings.suite import Suite
 
 Progress = Callable[[Bench], AbstractContextManager[Watcher | None]]
@@ -43,6 +46,15 @@ def for_each(suites: Sequence[Suite], job: Callable[[Suite], SuiteVerdict]) -> V
         except EvalkitError as error:
             verdict.suites.append(unrunnable(suite.name, str(error)))
     return verdict
+
+
+def note_left_out(project: Project, verdict: Verdict) -> None:
+    """After a run of every suite: the baselines and gold sets that belong to none."""
+    verdict.problems += project.gone_suites()
+    verdict.suites[-1].notes += [
+        f"{shown(path)} was not scored, since no suite in the settings has it."
+        for path in project.unlisted_goldsets()
+    ]
 
 
 def stored_baseline(suite: Suite) -> Run | None:
@@ -77,21 +89,32 @@ def score_suite(
 def judge_run(
     run: Run, baseline: Run | None, suite: Suite, need_baseline: bool | None = None, own: Run | None = None
 ) -> SuiteVerdict:
-    """`own` is the checkout's baseline, where `baseline` is another's. It is the one that must be current."""
+    """Gate the run, and try the saved stress findings again."""
     if need_baseline is None:
         need_baseline = os.environ.get("CI", "").lower() not in ("", "0", "false")
-    gate = suite.settings.gate
-    verdict = decide(run, baseline, gate, need_baseline=need_baseline)
+    verdict = gate_run(run, baseline, suite, need_baseline, own)
+    if suite.saved_findings.exists():
+        from evalkit.stress.saved import recheck_saved
+
+        recheck_saved(verdict, suite)
+    return verdict
+
+
+def gate_run(
+    run: Run, baseline: Run | None, suite: Suite, need_baseline: bool = False, own: Run | None = None
+) -> SuiteVerdict:
+    """`own` is the checkout's baseline, where `baseline` is another's. It is the one that must be current."""
+    gate, hidden_model = suite.settings.gate, suite.url is not None and not suite.shows_calls
+    verdict = decide(run, baseline, gate, need_baseline=need_baseline, hidden_model=hidden_model)
+    verdict.reasons += [Reason("invalid", text) for text in forbidden_in_vain(run, suite.settings.stop_after)]
+    if hidden_model:
+        verdict.notes.append("The service ran live, and its model calls cannot be seen without proxy_port.")
     if gate.require_current and (accepted := own or baseline):
         verdict.reasons += behind(run, accepted, gate)
     if gate.min_kappa is not None or any(name.startswith("judge:") for name in run.metrics):
         from evalkit.gate.judges import assess_judges
 
         assess_judges(verdict, suite)
-    if suite.saved_findings.exists():
-        from evalkit.stress.saved import recheck_saved
-
-        recheck_saved(verdict, suite)
     return verdict
 
 

@@ -5,11 +5,11 @@ import click
 from evalkit.cli import options
 from evalkit.cli.gating import FILE
 from evalkit.cli.output import print_verdict
-from evalkit.gate.deciding import decide
-from evalkit.gate.verdict import Verdict
+from evalkit.files import shown
+from evalkit.gate.verdict import Reason, Verdict
 from evalkit.run import Run
 from evalkit.saved import read_runs
-from evalkit.settings.gate import GateSettings
+from evalkit.scoring import gate_run
 from evalkit.settings.project import load_project
 
 
@@ -23,14 +23,19 @@ def command(before: Path, after: Path, mode: str | None, as_json: bool) -> int:
 
     B is gated as if A were its baseline. `evalkit score --save FILE` saves a run.
     """
-    suites = load_project().settings.suites
-    verdict = Verdict()
+    project, verdict = load_project(), Verdict()
     pairs, alone = _paired(read_runs(before), read_runs(after))
     for old, new in pairs:
-        gate = next((suites[run.suite].gate for run in (new, old) if run.suite in suites), GateSettings())
+        suite = project.suite(new.suite if new.suite in project.settings.suites else old.suite)
+        gate = suite.settings.gate
         coverage = gate.min_coverage if new.topology else None  # a baseline does not hold the graph
-        gate = gate.model_copy(update={"mode": mode or gate.mode, "min_coverage": coverage})
-        verdict.suites.append(decide(new, old, gate))
+        suite = suite.with_gate(mode=mode or gate.mode, min_coverage=coverage, require_current=False)
+        verdict.suites.append(gate_run(new, old, suite))
+        if not old.cases or old.partial or old.problems or any(result.incidents for result in old.cases):
+            text = (
+                f"{shown(before)} is not a whole run that can be trusted, so it is no baseline. Save it again"
+            )
+            verdict.suites[-1].reasons.append(Reason("invalid", text))
     verdict.problems += [
         f'The suite "{name}" is in only one of the files. Save it in both.' for name in alone
     ]

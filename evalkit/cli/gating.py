@@ -9,15 +9,14 @@ from typing import Any
 
 import click
 
-from evalkit.api import note_gone_suites, run_job
+from evalkit.api import run_job
 from evalkit.cli import options
 from evalkit.cli.output import print_verdict
 from evalkit.errors import EvalkitError, bad_input
 from evalkit.files import write_whole
 from evalkit.gate.verdict import SuiteVerdict, Verdict
-from evalkit.scoring import Options
+from evalkit.scoring import Options, note_left_out
 from evalkit.settings.project import Project
-from evalkit.settings.suite import Suite
 
 FILE = click.Path(dir_okay=False, path_type=Path)
 
@@ -38,14 +37,11 @@ def gate_suites(
     job: Callable[..., SuiteVerdict], names: Sequence[str], how: Options, **overrides: Any
 ) -> Verdict:
     def check_none_gone(project: Project, verdict: Verdict) -> None:
-        note_gone_suites(project, verdict)
+        note_left_out(project, verdict)
         if how.baseline_ref is not None:
             _note_gone_since(how, project, verdict)
 
-    def run(suite: Suite) -> SuiteVerdict:
-        return job(suite, how)
-
-    return run_job(run, names, check_none_gone, **overrides)
+    return run_job(lambda suite: job(suite, how), names, check_none_gone, **overrides)
 
 
 def _note_gone_since(how: Options, project: Project, verdict: Verdict) -> None:

@@ -1,8 +1,8 @@
 """The options of the commands that run a judge outside a suite."""
 
 import sys
-from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from collections.abc import Iterable
+from typing import Any
 
 import click
 
@@ -10,9 +10,7 @@ from evalkit.calibration.asking import How
 from evalkit.cli import options
 from evalkit.replay.player import Mode
 
-_Function = TypeVar("_Function", bound=Callable[..., Any])
-
-_OPTIONS = [
+judge_options = options.together(
     click.option("--metric", help="The judge metric, such as judge:accuracy."),
     click.option("--suite", help="Use this suite's judge."),
     click.option("--record", is_flag=True, help="Call the model for what the cassettes lack."),
@@ -21,13 +19,7 @@ _OPTIONS = [
         "--jobs", type=click.IntRange(1, 1024), default=4, show_default=True, help="Live calls at once."
     ),
     options.as_json,
-]
-
-
-def judge_options(function: _Function) -> _Function:
-    for option in reversed(_OPTIONS):
-        function = option(function)
-    return function
+)
 
 
 def how_to_ask(record: bool, live: bool, jobs: int) -> How:

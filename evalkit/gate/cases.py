@@ -31,9 +31,9 @@ def judge_cases(verdict: SuiteVerdict, everything: Group, gate: GateSettings) ->
         if result.must_pass and (shortfall := _shortfall(result, gate)):
             not_passed.append(result.id)
             faults.append(f"must pass, but {shortfall}")
-        elif result.must_pass and not result.incidents and not all(map(is_budget, result.unscored)):
+        elif result.must_pass and not result.incidents and (why := _why_unchecked(result, run, gate)):
             not_scored.append(result.id)
-            faults.append(f"must pass, but was not scored: {some(list(result.unscored.values()))}")
+            faults.append(f"must pass, but was not scored: {why}")
         if faults:
             verdict.case_faults[result.id] = faults
         if result.turns and not result.incidents:
@@ -53,6 +53,15 @@ def _shortfall(result: CaseResult, gate: GateSettings) -> str:
         return "it crashed"
     failed = {name: value for name, value in result.scores.items() if not passes(name, value, gate)}
     return ", ".join(f"{name} is {number(value, 1.0)}" for name, value in failed.items())
+
+
+def _why_unchecked(result: CaseResult, run: Run, gate: GateSettings) -> str:
+    def can_fail(metric: str) -> bool:
+        return not is_budget(metric) or metric in gate.pass_at
+
+    if reasons := [reason for metric, reason in result.unscored.items() if can_fail(metric)]:
+        return some(reasons)
+    return "" if run.narrowed or any(map(can_fail, result.scores)) else "no metric applies to it"
 
 
 def _first_wrong_turn(result: CaseResult, gate: GateSettings) -> int | None:

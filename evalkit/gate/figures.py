@@ -18,11 +18,11 @@ def loss(metric: str, before: float, after: float) -> float:
 def combined(metric: str, results: Sequence[CaseResult], unscored_as: float | None = None) -> float:
     """The mean, or the macro F1. A case without a score counts as `unscored_as`."""
     if metric == MACRO_F1:
-        return macro_f1([_routes(result, bool(unscored_as)) for result in results])
+        return macro_f1([routes_of(result, bool(unscored_as)) for result in results])
     return fsum(result.scores.get(metric, unscored_as or 0.0) for result in results) / len(results)
 
 
-def _routes(result: CaseResult, unscored_is_right: bool) -> LabelledCase:
+def routes_of(result: CaseResult, unscored_is_right: bool) -> LabelledCase:
     if MACRO_F1 in result.scores:
         return result.routes
     return [(label, label if unscored_is_right else None) for label, _ in result.routes]
@@ -57,8 +57,7 @@ def figure_for(metric: str, group: Group) -> Figure:
         figure.shared = len(pairs)
         figure.paired = combined(metric, [result for result, _ in pairs])
         figure.baseline = combined(metric, [old for _, old in pairs])
-        sign = -1 if is_budget(metric) else 1
-        losses = [sign * (old.scores[metric] - result.scores[metric]) for result, old in pairs]
+        losses = [loss(metric, old.scores[metric], result.scores[metric]) for result, old in pairs]
         figure.worse = sum(each > TOLERANCE for each in losses)
         figure.better = sum(each < -TOLERANCE for each in losses)
     return figure

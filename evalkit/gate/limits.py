@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from evalkit.gate.figures import combined, comparable, loss, number
-from evalkit.gate.pairing import Group, count
+from evalkit.gate.pairing import Group, count, some
 from evalkit.gate.verdict import Figure
-from evalkit.run import TOLERANCE, CaseResult, is_budget
+from evalkit.run import MACRO_F1, TOLERANCE, CaseResult, is_budget
 from evalkit.settings.gate import GateSettings
 
 
@@ -19,6 +19,11 @@ def allowed_loss(metric: str, gate: GateSettings) -> float | None:
 
 def is_gated(metric: str, gate: GateSettings) -> bool:
     return allowed_loss(metric, gate) is not None or metric in gate.max
+
+
+def allowed_unscored(metric: str, gate: GateSettings) -> float:
+    """The share of cases. A budget is allowed none, since an unknown amount would pass as zero."""
+    return 0.0 if is_budget(metric) else gate.max_unscored
 
 
 def passes(metric: str, value: float, gate: GateSettings) -> bool:
@@ -71,6 +76,9 @@ class Check:
         after = combined(metric, [result for result, _ in pairs], self.perfect)
         if loss(metric, before, after) > allowed + TOLERANCE:
             scope = f" among the {count(len(pairs))} {among}" if among else ""
+            if metric == MACRO_F1 and not self.figure.worse:
+                rerouted = [result.id for result, old in pairs if result.routes != old.routes]
+                scope += f", by other wrong routes for {some(rerouted)}"
             yield self.movement(before, after) + scope
 
     def movement(self, before: float, after: float) -> str:

@@ -3,7 +3,6 @@
 import io
 import subprocess
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
 from evalkit.baseline import read_baseline
@@ -46,7 +45,7 @@ class Reference:
         note = (
             f"The baseline and gate are {self.ref}'s. To use this checkout's, pass --allow-baseline-change."
         )
-        return self._with_its_gate(suite), self._baseline(suite), [note]
+        return suite.with_gate(self._gate(suite)), self._baseline(suite), [note]
 
     def _baseline(self, suite: Suite) -> Run | None:
         name = f"{_BASELINES}/{suite.name}.jsonl"
@@ -55,21 +54,19 @@ class Reference:
         lines = enumerate(io.StringIO(self._read(name), newline=""), start=1)
         return read_baseline(Path(f"{self.ref}:{name}"), (each for each in lines if not each[1].isspace()))
 
-    def _with_its_gate(self, suite: Suite) -> Suite:
-        gate = self._suites.get(suite.name, SuiteSettings()).gate
-        return replace(suite, settings=suite.settings.model_copy(update={"gate": gate}))
+    def _gate(self, suite: Suite) -> GateSettings:
+        return self._suites.get(suite.name, SuiteSettings()).gate
 
     def _changes(self, suite: Suite, own: Run | None) -> Iterator[str]:
         """What the branch's own gate and baseline changed."""
-        theirs, ours = self._with_its_gate(suite).settings.gate, suite.settings.gate
+        theirs, ours = self._gate(suite), suite.settings.gate
         for name in GateSettings.model_fields:
             if getattr(theirs, name) != getattr(ours, name):
                 yield f"gate.{name} changed from {getattr(theirs, name)} to {getattr(ours, name)}"
         before = self._baseline(suite)
         if before is None or own is None:
-            yield from ["the baseline is new"] * (own is not None) + ["the baseline is gone"] * (
-                before is not None
-            )
+            if own or before:
+                yield f"the baseline is {'new' if own else 'gone'}"
             return
         everything, new, changed, gone = pair(own, before)
         verdict = decide(own, before, GateSettings(max_rise=dict.fromkeys(own.metrics, 0.0)))
@@ -86,7 +83,7 @@ class Reference:
         }
         yield from (f"{what}: {some(ids, most=_MOST_LISTED)}" for what, ids in cases.items() if ids)
         for name, figure in verdict.metrics.items():
-            if (figure.worse or figure.better) and figure.baseline is not None and figure.paired is not None:
+            if figure.moved and figure.baseline is not None and figure.paired is not None:
                 was, now = number(figure.baseline, figure.paired), number(figure.paired, figure.baseline)
                 yield f"{name} went from {was} to {now}"
 

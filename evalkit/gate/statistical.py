@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from evalkit.gate.figures import combined, number
+from evalkit.gate.figures import combined, number, routes_of
 from evalkit.gate.limits import Check, allowed_loss
 from evalkit.gate.pairing import count
 from evalkit.gate.verdict import Reason
@@ -12,7 +12,7 @@ from evalkit.stats.paired import ALPHA, MOST_CASES_NEEDED, Comparison, compare_m
 _Pairs = Sequence[tuple[CaseResult, CaseResult]]
 
 
-def judge_statistically(checks: Sequence[Check]) -> Iterator[tuple[Check, Reason]]:
+def judge_statistically(checks: Sequence[Check], hidden_model: bool) -> Iterator[tuple[Check, Reason]]:
     tested = [(check, check.pairs()) for check in checks]
     tested = [
         (c, pairs) for c, pairs in tested if pairs and allowed_loss(c.figure.metric, c.gate) is not None
@@ -21,14 +21,16 @@ def judge_statistically(checks: Sequence[Check]) -> Iterator[tuple[Check, Reason
     corrected = holm([comparison.p_value for comparison in comparisons])
     for (check, pairs), comparison, p_value in zip(tested, comparisons, corrected, strict=True):
         check.figure.comparison = comparison._replace(p_value=p_value)
-        noiseless = [(result, old) for result, old in pairs if result.replies == old.replies]
+        noiseless = [
+            (result, old) for result, old in pairs if result.replies == old.replies and not hidden_model
+        ]
         for text in check.strict_loss(noiseless, "whose model replies did not change"):
             yield check, Reason("fail", text)
         if p_value <= ALPHA:
             before = combined(check.figure.metric, [old for _, old in pairs])
             after = combined(check.figure.metric, [result for result, _ in pairs], check.perfect)
             yield check, Reason("fail", f"{check.movement(before, after)} (p = {p_value:.2g})")
-        elif check.figure.worse and len(noiseless) < len(pairs) and comparison.upper >= _detect(check):
+        elif check.figure.worse and comparison.upper >= _detect(check):
             yield check, Reason("inconclusive", _cannot_tell(check, comparison, p_value))
 
 
@@ -43,9 +45,7 @@ def _compare(check: Check, pairs: _Pairs) -> Comparison:
     metric = check.figure.metric
     limits = {"max_drop": allowed_loss(metric, check.gate) or 0.0, "detect": _detect(check)}
     if metric == MACRO_F1:
-        taken = [
-            r.routes if metric in r.scores else [(label, label) for label, _ in r.routes] for r, _ in pairs
-        ]
+        taken = [routes_of(result, unscored_is_right=True) for result, _ in pairs]
         return compare_macro_f1([old.routes for _, old in pairs], taken, **limits)
     sign, perfect = -1 if is_budget(metric) else 1, check.perfect
     before = [sign * old.scores[metric] for _, old in pairs]

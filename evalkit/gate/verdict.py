@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from evalkit.run import Run
+from evalkit.run import TOLERANCE, Run
 
 if TYPE_CHECKING:
     from evalkit.stats.paired import Comparison
@@ -40,6 +40,11 @@ class Figure:
     @property
     def title(self) -> str:
         return self.metric if self.slice is None else f"{self.metric} on {self.slice}"
+
+    @property
+    def moved(self) -> bool:
+        """Macro F1 moves with the wrong routes taken, even if no case got worse or better."""
+        return bool(self.worse or self.better) or abs((self.paired or 0) - (self.baseline or 0)) > TOLERANCE
 
 
 class Cause(NamedTuple):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from itertools import combinations
 from typing import Any
 
 from evalkit.case import Case
@@ -69,9 +70,9 @@ def _following(name: str, mode: paths.Mode) -> Metric:
 
 
 def names_of(node: str) -> set[str]:
-    """A forbidden node may be named with or without the subgraphs that it is in."""
+    """A node and the subgraphs that it is in, each named with or without those around it."""
     parts = node.split("/")
-    return {"/".join(parts[start:]) for start in range(len(parts))}
+    return {"/".join(parts[start:end]) for start, end in combinations(range(len(parts) + 1), 2)}
 
 
 def _ran_forbidden(case: Case, outcome: Outcome, topology: Topology | None = None) -> bool:

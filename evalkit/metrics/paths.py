@@ -57,6 +57,17 @@ def has_left(root: Step, expected: Sequence[str], topology: Topology | None, mod
     return not _matches(_series(root, opened, futures), expected, skip=mode == "in_order")
 
 
+def beyond(stop: str, graph: Topology) -> set[str]:
+    """The nodes that cannot run when a run ends after `stop`."""
+    node, _, inner = stop.partition("/")
+    if inner and node in graph.subgraphs:
+        return {f"{node}/{path}" for path in beyond(inner, graph.subgraphs[node])}
+    reached = found = {START}
+    while found := {target for each in found - {stop} for target in _targets(each, graph)} - reached:
+        reached = reached | found
+    return {path for path in graph.paths() if path not in reached and path.partition("/")[0] not in reached}
+
+
 def _not_run(root: Step, expected: Sequence[str]) -> Counter[str]:
     return Counter(expected) - Counter(step.node for step in root.walk() if step is not root)
 

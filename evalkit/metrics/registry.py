@@ -32,6 +32,7 @@ def metrics_for(suite: Suite, labels: Collection[str]) -> list[Metric]:
         if metric.label is not None and metric.label not in labels:
             cause = f'{metric.name} needs the label "{metric.label}", which no case has'
             raise suite.error(cause, "Label some cases, or take the metric out.")
+    _check_scale(suite, names)
     if not suite.narrowed:
         _check_gate(suite, [metric.name for metric in metrics])
     return metrics
@@ -59,6 +60,25 @@ def _check_gate(suite: Suite, scored: list[str]) -> None:
                 )
 
 
+def _check_scale(suite: Suite, scored: list[str]) -> None:
+    """A percentage in place of a share would let any drop through."""
+    quality = [name for name in scored if not is_budget(name)]
+    shares = [name for name in quality if not _is_custom(name)]
+    # `detect` is one number for all metrics, and a custom one may have any scale.
+    for setting in ("max_drop", "min", "pass_at", *["detect"] * (shares == quality)):
+        limits = getattr(suite.settings.gate, setting)
+        for name in shares:
+            limit = limits.get(name, 0) if isinstance(limits, dict) else limits
+            if limit > 1:
+                cause = f"gate.{setting} is {limit:g} for {name}, which runs from 0 to 1"
+                raise suite.error(cause, "Give a share, such as 0.05 for 5%.")
+
+
+def _is_custom(name: str) -> bool:
+    family, colon, _ = name.partition(":")
+    return bool(colon) and family not in (*BY_NAME, *BUDGETS, "judge")
+
+
 def _metric(name: str, suite: Suite) -> Metric:
     family = name.partition(":")[0]
     if name in BY_NAME:
@@ -76,7 +96,7 @@ def _metric(name: str, suite: Suite) -> Metric:
         from evalkit.metrics.judge import judge_metric
 
         return judge_metric(name, suite)
-    if ":" in name and family not in BY_NAME:
+    if _is_custom(name):
         return _custom(name, import_named(name, "metric", suite))
     raise suite.error(f'there is no metric "{name}"', suggest(name, _KNOWN))
 

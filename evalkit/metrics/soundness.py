@@ -1,7 +1,10 @@
 """Finds the metrics that could not have failed, or could not have passed, whatever the target did."""
 
+from collections.abc import Iterator
+
 from evalkit.errors import suggest
 from evalkit.metrics.labelled import names_of
+from evalkit.metrics.paths import beyond
 from evalkit.run import Run, is_budget
 
 
@@ -28,6 +31,16 @@ def check_soundness(run: Run) -> None:
         for name in sorted(evidence.forbidden - known):
             cause = f'the forbidden name "{name}" is no node or tool of the graph'
             run.problems.append(f"{cause}. {suggest(name, known)}")
+
+
+def forbidden_in_vain(run: Run, stop_after: str | None) -> Iterator[str]:
+    if stop_after is None or run.topology is None or "forbidden_avoided" not in run.metrics:
+        return
+    cut = beyond(stop_after, run.topology)
+    possible = run.evidence.tools.union(*map(names_of, {*run.topology.paths()} - cut))
+    for name in sorted({name for node in cut for name in names_of(node)} & run.evidence.forbidden - possible):
+        cause = f'the forbidden node "{name}" could only run after stop_after = "{stop_after}"'
+        yield f"{cause}, so nothing checks it. Take one of the two out"
 
 
 def _withdraw(run: Run, metric: str, cause: str, next_step: str) -> None:

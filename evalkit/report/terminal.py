@@ -57,7 +57,7 @@ def describe_calls(run: Run) -> str:
     parts = [
         f"{count(n, 'call')} {verbs[source]} {model or 'other services'}" for (source, model), n in calls
     ]
-    return ", ".join(parts) or "no model calls"
+    return ", ".join(parts) or "no model calls seen"
 
 
 def describe_cause(cause: Cause | None, cases: int) -> str:
@@ -90,7 +90,7 @@ def figure_cells(figure: Figure) -> list[str]:
     if figure.paired is not None and figure.baseline is not None:
         moved = f"{number(figure.baseline, figure.paired)} → {number(figure.paired, figure.baseline)}"
         counts = f"{figure.worse} worse, {figure.better} better, of {figure.shared}"
-        movement = f"{moved} ({counts})" if figure.worse or figure.better else "unchanged"
+        movement = f"{moved} ({counts})" if figure.moved else "unchanged"
     interval = f"{number(figure.low)} to {number(figure.high)}"
     return [number(figure.value), interval, f"{figure.scored}/{figure.total}", movement]
 

@@ -60,9 +60,14 @@ class Project:
             for path in self.orphaned_baselines()
         ]
 
+    def unlisted_goldsets(self) -> list[Path]:
+        """The files in goldsets/ that "every suite" leaves out."""
+        listed = {suite.goldset.resolve() for suite in self._all_suites()}
+        return [path for path in self._goldset_files() if path.resolve() not in listed]
+
     def _all_suites(self) -> list[Suite]:
         if self.settings.suites:
-            return [self._suite(name) for name in self.settings.suites]
+            return [self.suite(name) for name in self.settings.suites]
         if found := self._goldset_files():
             return self.suites([str(path) for path in found])
         raise EvalkitError(
@@ -76,19 +81,20 @@ class Project:
 
     def _find(self, name: str) -> list[Suite]:
         if name in self.settings.suites:
-            return [self._suite(name)]
+            return [self.suite(name)]
         path = Path(name).resolve()
-        configured = [self._suite(each) for each in self.settings.suites]
+        configured = [self.suite(each) for each in self.settings.suites]
         if matching := [suite for suite in configured if suite.goldset.resolve() == path]:
             return matching
         if path.is_file():
-            return [replace(self._suite(path.stem), goldset=path)]
+            return [replace(self.suite(path.stem), goldset=path)]
         if by_stem := [each for each in self._goldset_files() if each.stem == name]:
-            return [replace(self._suite(name), goldset=by_stem[0])]
+            return [replace(self.suite(name), goldset=by_stem[0])]
         known = suggest(path.stem, self.settings.suites) if self.settings.suites else "Check the path."
         raise bad_input(name, "there is no such gold set or suite", known)
 
-    def _suite(self, name: str) -> Suite:
+    def suite(self, name: str) -> Suite:
+        """With the default settings if none name it."""
         configured = name in self.settings.suites
         settings = self.settings.suites[name] if configured else SuiteSettings.model_construct()
         if settings.judge is None:

@@ -108,6 +108,11 @@ class Suite:
         narrowed = self.configured and "metrics" in given
         return replace(self, settings=settings, narrowed=narrowed, target_object=target, execution=execution)
 
+    def with_gate(self, gate: GateSettings | None = None, **changes: Any) -> Self:
+        """With another gate, or with some of its own gate's settings changed."""
+        gate = (gate or self.settings.gate).model_copy(update=changes)
+        return replace(self, settings=self.settings.model_copy(update={"gate": gate}))
+
     def argument(self) -> str:
         """What to type after `evalkit record` to name this suite."""
         words = [shown(self.goldset)]

@@ -29,7 +29,7 @@ class GoldSets:
         self._problems: list[str] = []
         self._selected: dict[str, set[str] | None] = {}
         self._scored: dict[str, Scored] = {}
-        self._headlines: dict[str, str | None] = {}
+        self._headlines: dict[str, str] = {}
         self._workers_folder: Path | None = None
         try:
             self._load(root)
@@ -107,11 +107,15 @@ class GoldSets:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         told: dict[str, Any] = dict(report.user_properties)
         if SUITE in told:
-            self._headlines[told[SUITE]] = told.get(REPORT) or self._headlines.get(told[SUITE])
+            self._headlines[told[SUITE]] = told[REPORT]
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
-        if self._headlines:
-            terminalreporter.section("evalkit")
-        for name, headline in sorted(self._headlines.items()):
-            narrowed = f"{name}: this run was narrowed, so it has no verdict and no regression was looked for"
-            terminalreporter.line(headline or narrowed)
+        names = sorted(suite.name for suites in self._suites.values() for suite in suites)
+        if not names or terminalreporter.config.option.collectonly:
+            return
+        terminalreporter.section("evalkit")
+        for name in sorted(self._headlines):
+            terminalreporter.line(self._headlines[name])
+        if unjudged := [name for name in names if name not in self._headlines]:
+            why = "this run was narrowed or stopped early, so no regression was looked for"
+            terminalreporter.line(f"No verdict for {', '.join(unjudged)}: {why}.")

@@ -13,7 +13,7 @@ from evalkit.settings.suite import Suite
 if TYPE_CHECKING:
     from evalkit.testing.results import Scored
 
-# What the items tell the terminal summary, which under xdist is in another process.
+# What a verdict's item tells the terminal summary, which under xdist is in another process.
 SUITE, REPORT = "evalkit_suite", "evalkit_report"
 Scorer = Callable[[Suite], "Scored"]
 
@@ -70,7 +70,6 @@ class SuiteItem(_Item):
         super().__init__(**options)
         self.suite = suite
         self._scorer = scorer
-        self.user_properties.append((SUITE, suite.name))
 
 
 class CaseItem(SuiteItem):
@@ -89,6 +88,7 @@ class CaseItem(SuiteItem):
 class VerdictItem(SuiteItem):
     def runtest(self) -> None:
         scored = self._scorer(self.suite)
-        self.user_properties.append((REPORT, scored.report.partition("\n")[0]))
+        summary = "\n".join([scored.report.partition("\n")[0], *scored.warnings])
+        self.user_properties += [(SUITE, self.suite.name), (REPORT, summary)]
         if not scored.passed:
             pytest.fail(scored.report, pytrace=False)

@@ -21,6 +21,7 @@ class Scored:
     report: str
     faults: dict[str, str] = field(default_factory=dict)  # by case
     ran: bool = True
+    warnings: list[str] = field(default_factory=list)  # shown even when it passed
 
 
 def score_once(suite: Suite, only: Collection[str] | None, workers_folder: Path | None) -> Scored:
@@ -50,4 +51,9 @@ def _score(suite: Suite, only: Collection[str] | None) -> Scored:
     faults = {case: printable("\n".join(texts)) for case, texts in verdict.case_faults.items()}
     if only is not None and run.problems:  # no verdict item will show them
         return Scored(False, printable("\n".join(run.problems)), ran=False)
-    return Scored(verdict.exit_code == 0, render_suite(verdict), faults)
+    warnings = [
+        printable(f"  {name} is {standing.status}")
+        for name, standing in verdict.judges.items()
+        if standing.status != "calibrated"
+    ]
+    return Scored(verdict.exit_code == 0, render_suite(verdict), faults, warnings=warnings)

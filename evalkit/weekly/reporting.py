@@ -11,7 +11,7 @@ from evalkit.files import shown
 from evalkit.gate.as_json import suite_json
 from evalkit.gate.verdict import Reason, SuiteVerdict, Verdict
 from evalkit.replay.player import Mode
-from evalkit.scoring import Options, for_each, score_suite
+from evalkit.scoring import Options, for_each, note_left_out, score_suite
 from evalkit.settings.project import Project
 from evalkit.weekly.alarms import Alarm, Reading, check_alarms
 from evalkit.weekly.changes import Change, changes
@@ -88,7 +88,7 @@ def make_report(
     name, live = week_of(now.date()), options.mode is Mode.LIVE
     earlier = [week for week in history if week.week < name]
     verdict = for_each(suites, partial(score_suite, options=options))
-    verdict.problems += project.gone_suites()
+    note_left_out(project, verdict)
     alarms = check_alarms(suites, verdict.suites, earlier[-1] if earlier else None, project.settings.alarms)
     raised = [reading for alarm in alarms for reading in alarm.raised]
     # As a reason it reaches the exit code, the page and the JSON alike.

@@ -66,6 +66,26 @@ def test_where_no_model_is_called_one_loss_is_no_noise(project):
     assert "replies did not change" in project.run("score", code=1).out
 
 
+def test_a_loss_that_a_gain_offsets_is_judged_over_all_shared_cases(project):
+    lookup_suite(project, gate=STATISTICAL, one="b")
+    answer(project, one="a", two="b")
+    assert project.run("score", "--json", code=0).json["verdict"] == "inconclusive"
+
+
+def test_a_service_whose_model_cannot_be_seen_is_a_fresh_sample(project, model):
+    wrong = set()
+    model.respond = lambda path, body: (200, {}, {"route": "b" if body["id"] in wrong else "a"})
+    project.goldset("routing", [routed(case) for case in "abcdefgh"])
+    configure(project, gate=STATISTICAL, target=model.url)
+    project.run("accept", "--live", code=0)
+    wrong.add("a")
+    out = project.run("score", "--live", code=0).out
+    assert out.startswith("INCONCLUSIVE")
+    assert "The service ran live" in out
+    wrong.update("bcdef")
+    assert "(p = 0.016)" in project.run("score", "--live", code=1).out
+
+
 def test_a_loss_is_noise_only_if_the_reply_changed(project, model):
     model.reply = lambda body: "a"
     recorded(project, ASKING, [routed(case) for case in "abcd"], gate=STATISTICAL)

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.agents import ASKING, answer, lookup_suite, recorded, routed
+from tests.judges.scripted import likes_good, suite_of
 
 
 @pytest.mark.parametrize("options", [[], ["-n", "2"], ["."], ["goldsets/routing.jsonl"]])
@@ -42,10 +43,22 @@ def test_a_case_fails_for_what_it_shows_alone(project, model):
 def test_a_narrowed_run_has_no_verdict_and_says_so(project):
     lookup_suite(project)
     answer(project, two="b")
-    for options in (["-k", "not one"], ["goldsets/routing.jsonl::two"]):
+    project.write("test_own.py", "def test_own(): assert 1 + 1 == 2")
+    for options in (["-k", "not one"], ["goldsets/routing.jsonl::two"], ["-k", "test_own"], ["test_own.py"]):
         finished = project.pytest(*options)
-        assert (finished.code, "narrowed" in finished.out) == (0, True)
+        assert (finished.code, "No verdict for routing: this run was narrowed" in finished.out) == (0, True)
     assert project.pytest("goldsets/routing.jsonl::verdict").code == 1
+
+
+def test_a_green_run_marks_a_judge_that_nobody_has_measured(project, model):
+    suite_of(project, ["good"])
+    model.reply = likes_good
+    project.run("record", code=0)
+    warning = "judge:accuracy is uncalibrated"
+    assert warning in project.run("accept", code=0).out
+    assert warning in project.run("compare", *["reports/baselines/qa.jsonl"] * 2, code=0).out
+    finished = project.pytest()
+    assert (finished.code, warning in finished.out, "No verdict" in finished.out) == (0, True, False)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
 import subprocess
 import sys
-from itertools import combinations
 
 import numpy as np
 import pytest
@@ -11,7 +10,6 @@ from sklearn.metrics import f1_score
 
 from evalkit.stats.intervals import mean_interval
 from evalkit.stats.macro_f1 import macro_f1, macro_f1_interval
-from evalkit.stats.trials import pass_all_k, pass_at_k
 
 seeded = settings(derandomize=True, max_examples=50, deadline=None)
 pairs = st.tuples(st.sampled_from("abc"), st.sampled_from(["a", "b", "c", "unknown", None]))
@@ -81,16 +79,3 @@ def test_macro_f1s_interval_holds_it_whatever_the_order(cases):
 def test_repeating_a_cases_trials_adds_no_certainty():
     cases = [[("a", "a")], [("a", "b")], [("b", "b")]] * 10
     assert macro_f1_interval([case * 5 for case in cases]) == pytest.approx(macro_f1_interval(cases))
-
-
-@pytest.mark.parametrize("passes", range(6))
-@pytest.mark.parametrize("k", [1, 3, 5])
-def test_trial_estimates_equal_the_share_of_subsets(passes, k):
-    subsets = list(combinations([True] * passes + [False] * (5 - passes), k))
-    assert pass_at_k(passes, 5, k) == pytest.approx(np.mean([any(subset) for subset in subsets]))
-    assert pass_all_k(passes, 5, k) == pytest.approx(np.mean([all(subset) for subset in subsets]))
-
-
-def test_k_cannot_exceed_the_trials():
-    with pytest.raises(ValueError, match="3 trials"):
-        pass_at_k(1, 3, 4)
