@@ -16,6 +16,7 @@ class ToolCall:
     result: Any = None
     error: str | None = None
     id: str | None = None
+    hosted: bool = False  # the provider ran it, so only the model's reply shows it
 
 
 @dataclass(slots=True)

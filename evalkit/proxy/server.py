@@ -94,7 +94,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.server.replies.remove(reply)
             reply.ended.set()
 
-    do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = _serve
+    do_GET = do_OPTIONS = do_POST = do_PUT = do_PATCH = do_DELETE = _serve
 
     def _response(self, reply: Outgoing) -> Response:
         try:

@@ -45,7 +45,16 @@ def is_failure(status: int) -> bool:
 
 
 def has_failed(request: Request, response: Response) -> bool:
-    return is_failure(response.status) or _broke_midway(request, response)
+    return (
+        is_failure(response.status) or _is_misdirected(request, response) or _broke_midway(request, response)
+    )
+
+
+def _is_misdirected(request: Request, response: Response) -> bool:
+    """The base URL is no part of a key, so the 404 of a mistyped one would outlive its correction."""
+    return (
+        response.status == 404 and request.kind != "http" and str(request.model) not in str(response.error())
+    )
 
 
 def _broke_midway(request: Request, response: Response) -> bool:

@@ -169,7 +169,9 @@ def _other_calls(items: list[Any], ending: str) -> Iterator[ToolCall]:
         if kind.endswith(ending) and kind != "function_call":
             arguments = item.get("arguments") or item.get("input") or item.get("action")
             name = _at(item, str, "name") or kind.removesuffix(ending)
-            yield ToolCall(name, _parsed(arguments), id=_at(item, str, "id"))
+            yield ToolCall(
+                name, _parsed(arguments), id=_at(item, str, "id"), hosted=kind != "custom_tool_call"
+            )
 
 
 def _function_call(call: Any) -> ToolCall:

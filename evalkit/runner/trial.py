@@ -122,10 +122,11 @@ class Trial:
             spent = outcomes[number] if number < len(outcomes) else Outcome(NOTHING, NOTHING, Trace())
             return {m.name: (is_budget(m.name) and m.score(turn, spent)) or _CRASHED for m in metrics}
         outcomes[-1].error = None  # a miss is not a crash, whatever the target made of it
-        before = self._before_incident(outcomes[-1].trace) if number == len(outcomes) - 1 else None
+        before = self.before_incident(outcomes[-1].trace) if number == len(outcomes) - 1 else None
         return {metric.name: self._settled_score(metric, turn, before) for metric in metrics}
 
-    def _before_incident(self, trace: Trace) -> Outcome | None:
+    def before_incident(self, trace: Trace) -> Outcome | None:
+        """What a graph had decided when the trace was cut short."""
         root, topology = _cut(trace.root, self.player.broken_steps), self._bench.target.topology
         if root is None or topology is None:
             return None

@@ -146,7 +146,7 @@ def _route(trial: Trial) -> str | None:
     if not trial.attempt.outcomes:
         return None
     outcome = trial.attempt.outcomes[0]
-    settled = trial._before_incident(outcome.trace) if trial.player.incidents else outcome
+    settled = trial.before_incident(outcome.trace) if trial.player.incidents else outcome
     if settled is None:
         return None
     labels = trial.turns[0].expected

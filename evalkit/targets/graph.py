@@ -33,12 +33,19 @@ class GraphTarget(Target):
                 answers = answers_for(given, {question.id: question.node for question in pending})
                 result = _call(self._graph, "resume", _THREAD, answers, **options)
             else:
-                state = starting_state(given, self._settings.inputs)
+                state = self._starting_state(given)
                 result = _call(self._graph, "run", state, thread=_THREAD if case.turns else None, **options)
             pending = result.questions
             return {**result.state, QUESTIONS: [each.value for each in pending]} if pending else result.state
 
         return say
+
+    def _starting_state(self, given: Any) -> Mapping[str, Any]:
+        key, known = self._settings.inputs, self._graph.state_keys
+        if not isinstance(given, Mapping) and known is not None and key not in known:
+            keys = ", ".join(sorted(known))
+            raise ValueError(f'the state has no key "{key}". Name one of {keys} in the setting `inputs`')
+        return starting_state(given, key)
 
 
 def _call(graph: CompiledGraph, method: str, *arguments: Any, **options: Any) -> Result:

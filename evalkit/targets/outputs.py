@@ -108,7 +108,8 @@ def _tool_rounds(trace: Trace) -> list[list[ToolCall]]:
 
 def _rounds_in(step: Step, together: list[list[str]]) -> list[list[ToolCall]]:
     one_batch = sorted(call.name for call in step.tools) in together
-    rounds = [list(step.tools)] if one_batch else [[call] for call in step.tools]
+    rounds = [[asked] for call in step.calls for asked in call.tool_calls if asked.hosted]
+    rounds += [list(step.tools)] if one_batch else [[call] for call in step.tools]
     for steps in step.rounds:
         branches = [found for inner in steps if (found := _rounds_in(inner, together))]
         if len(branches) > 1:

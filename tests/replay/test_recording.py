@@ -120,7 +120,7 @@ def test_a_passing_failure_is_retried_and_never_stored(suite, service, ask, stat
     assert [call["response"]["status"] for call in suite.calls()] == [200]
 
 
-@pytest.mark.parametrize("failure", [401, 429, "cut short"])
+@pytest.mark.parametrize("failure", [401, 404, 429, "cut short"])
 def test_record_exits_2_on_a_failure_that_the_agent_caught(suite, service, client, failure):
     broken = (200, {"content-length": "99"}, b"{") if failure == "cut short" else (failure, {}, {})
     service.answer = lambda asked: broken

@@ -3,6 +3,7 @@
 import httpx
 import pytest
 
+from evalkit.graph import tool
 from tests.fake_model import completion
 from tests.replay.service import STREAM, events
 
@@ -64,6 +65,23 @@ def test_a_forbidden_tool_is_seen(suite, service, form):
     def agent(text):
         httpx.post(f"{service.url}/v1/{path}", json={"model": "m", "input": text})
         return text
+
+    metrics = suite.record(agent)["suites"][0]["metrics"]
+    assert (metrics["forbidden_avoided"]["value"], metrics["tool_match"]["value"]) == (0, 1)
+
+
+def test_a_hosted_tool_is_seen_beside_a_traced_one(suite, service):
+    service.answer = lambda asked: {"output": [{"type": "web_search_call"}]}
+    expected = {"forbidden": ["web_search"], "tools": ["web_search", "tidy"]}
+    suite.project.goldset("suite", [{"input": "hello", "expected": expected}])
+
+    @tool
+    def tidy(text):
+        return text.strip()
+
+    def agent(text):
+        httpx.post(f"{service.url}/v1/responses", json={"model": "m", "input": text})
+        return tidy(text)
 
     metrics = suite.record(agent)["suites"][0]["metrics"]
     assert (metrics["forbidden_avoided"]["value"], metrics["tool_match"]["value"]) == (0, 1)

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.agents import configure, routed
+from tests.agents import ROUTER, configure, routed
 
 
 def score(project, agent, rows, *options, code=0, **configuration):
@@ -206,3 +206,10 @@ def test_a_plain_run_loads_nothing_heavy(project):
     loaded = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
     assert "evalkit.scoring" in loaded
     assert not loaded & {"openai", "numpy", "httpx", "httpx2", "hypothesis", "jinja2", "yaml", "pytest"}
+
+
+def test_a_state_without_the_input_key_names_the_setting(project):
+    project.write("agent.py", ROUTER.replace("input: str", "question: str"))
+    project.goldset("routing", [routed("hello")])
+    configure(project, target="agent:graph")
+    assert "Name one of answer, question, route in the setting `inputs`" in project.run("score", code=2).out
