@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from evalkit.errors import bad_input, raise_together
-from evalkit.files import read_lines, shown
+from evalkit.files import read_lines, read_text, shown
 from evalkit.goldset.ids import derived_id, given_id
-from evalkit.goldset.json_files import jsonl_rows
+from evalkit.goldset.json_files import array_rows, jsonl_rows
 from evalkit.goldset.problems import Flaw, Problems, flaw, quoted
 from evalkit.metrics.judge.panel import Answer
 from evalkit.metrics.shapes import as_label, as_list
@@ -89,24 +89,32 @@ def _read(path: Path, make: Callable[[str, dict[str, Any]], _Row]) -> list[_Row]
 
 def _made(path: Path, make: Callable[[str, dict[str, Any]], _Row], problems: Problems) -> Iterator[_Row]:
     lines: dict[str, int] = {}
-    for line, data in jsonl_rows(read_lines(path, "Save it as UTF-8."), problems):
+    for line, data in _json_rows(path, problems):
         try:
             if not isinstance(data, dict):
                 raise flaw("this is not a JSON object", "Write one object on each line.")
-            name = _id_of(data, line)
-            if lines.setdefault(name, line) != line:
+            name = _id_of(data, len(lines) + 1)
+            if name in lines:
                 cause = f"the id {quoted(name)} is already used on line {lines[name]}"
                 raise flaw(cause, "Give each row its own id.")
+            lines[name] = line
             yield make(name, data)
         except Flaw as found:
             problems.add(line, found)
 
 
-def _id_of(data: dict[str, Any], line: int) -> str:
+def _json_rows(path: Path, problems: Problems) -> Iterator[tuple[int, Any]]:
+    mend = "Save it as UTF-8."
+    if path.suffix.lower() == ".json":
+        return array_rows(read_text(path, mend), problems)
+    return jsonl_rows(read_lines(path, mend), problems)
+
+
+def _id_of(data: dict[str, Any], number: int) -> str:
     if data.get("id") is not None:
         return given_id(data["id"])
     if "judge" in data:
-        return f"line {line}"  # nothing is stored under it
+        return f"row {number}"  # nothing is stored under it
     return derived_id(
         [data.get("input"), *([data.get("output"), data.get("outputs")] if "label" in data else [])]
     )

@@ -39,6 +39,13 @@ def measure(run, rows):
     return measure
 
 
+def test_an_array_is_read_from_the_json_file_that_the_error_asks_for(project, run):
+    array = json.dumps([{"label": True, "judge": True}, {"label": False, "judge": True}], indent=2)
+    assert "belongs in a .json file" in run("calibrate", project.write("rows.jsonl", array), code=2).text
+    for text in (array, array.replace("\n", "")):
+        assert run("calibrate", project.write("rows.json", text), "--json").json["accuracy"]["value"] == 0.5
+
+
 def public(name):
     if not (DATA / name).exists():
         pytest.skip(f"{name} is not in the folder that EVALKIT_PUBLIC_DATA names")
