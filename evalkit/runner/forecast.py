@@ -1,13 +1,9 @@
 """How many cases a recording will need the model for."""
 
-import multiprocessing
-import os
-import signal
 from dataclasses import replace
-from multiprocessing.connection import Connection
 from typing import NamedTuple
 
-from evalkit.errors import EvalkitError
+from evalkit.runner.apart import in_new_process
 from evalkit.runner.bench import MissedAtImport, load_cases, open_bench
 from evalkit.runner.running import run_cases
 from evalkit.settings.suite import Suite
@@ -30,38 +26,13 @@ def forecast(suite: Suite, everything: bool) -> Forecast:
         return _upper_bound(suite)
     if suite.execution.on_ray:
         return _replay(suite)  # workers serve one run each
-    context = multiprocessing.get_context("spawn")
-    receiver, sender = context.Pipe(duplex=False)
-    process = context.Process(target=_send_forecast, args=(suite, sender))
-    process.start()
-    sender.close()
-    try:
-        found: Forecast | EvalkitError = receiver.recv()
-    except EOFError:
-        return _upper_bound(suite)
-    finally:
-        process.kill()
-        process.join()
-    if isinstance(found, EvalkitError):
-        raise found
-    return found
+    # A target may cache what it made of a miss, and would then never ask again.
+    return in_new_process(_replay, suite) or _upper_bound(suite)
 
 
 def _upper_bound(suite: Suite) -> Forecast:
     cases = len(load_cases(suite))
     return Forecast(suite.name, cases, cases, exact=False)
-
-
-def _send_forecast(suite: Suite, sender: Connection) -> None:
-    """In a process of its own: a target may cache what it made of a miss, and then never ask again."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    nowhere = os.open(os.devnull, os.O_WRONLY)
-    os.dup2(nowhere, 1)
-    os.dup2(nowhere, 2)
-    try:
-        sender.send(_replay(suite))
-    except EvalkitError as error:
-        sender.send(EvalkitError(str(error)))
 
 
 def _replay(suite: Suite) -> Forecast:

@@ -1,10 +1,7 @@
 """Finds the recordings that no case uses, by replaying each suite in a process of its own."""
 
-import multiprocessing
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +11,7 @@ from evalkit.replay.keys import Keys
 from evalkit.replay.player import Player
 from evalkit.replay.shelf import SHARED, Shelf, file_name
 from evalkit.run import CaseResult, Run
+from evalkit.runner.apart import in_new_process
 from evalkit.runner.bench import open_bench
 from evalkit.runner.running import run_cases
 from evalkit.runner.trial import Trial
@@ -51,7 +49,7 @@ def find_unused(suites: Sequence[Suite]) -> Findings:
     """Raises unless every suite runs to its end, since a case that stops early leaves its calls unused."""
     found = Findings()
     for suite in suites:
-        own = _in_new_process(suite)
+        own = _replay_alone(suite)
         found.unused += own.unused
         found.needed_shared |= own.needed_shared
     folders = [suite.cassettes for suite in suites]
@@ -64,33 +62,15 @@ def find_unused(suites: Sequence[Suite]) -> Findings:
     return found
 
 
-def _in_new_process(suite: Suite) -> Findings:
+def _replay_alone(suite: Suite) -> Findings:
     """In one process, a module that two suites import would make its calls for the first alone."""
-    context = multiprocessing.get_context("spawn")
-    receiver, sender = context.Pipe(duplex=False)
-    process = context.Process(target=_report, args=(suite, sender))
-    process.start()
-    sender.close()
     try:
-        result: Findings | str = receiver.recv()
-    except EOFError:
-        result = f"{suite.name}: the replay ended its process."
-    finally:
-        process.kill()  # a target may have left a thread that never ends
-        process.join()
-    if isinstance(result, str):
-        raise EvalkitError(f"{result}\nNothing was pruned: only a complete run shows what is unused.")
-    return result
-
-
-def _report(suite: Suite, sender: Connection) -> None:
-    sys.stdout = sys.stderr  # whatever the target prints is no part of the list
-    try:
-        sender.send(_replay(suite))
+        if (found := in_new_process(_replay, suite)) is not None:
+            return found
+        cause = f"{suite.name}: the replay ended its process."
     except EvalkitError as error:
-        sender.send(str(error))
-    except KeyboardInterrupt:
-        pass
+        cause = str(error)
+    raise EvalkitError(f"{cause}\nNothing was pruned: only a complete run shows what is unused.")
 
 
 def _replay(suite: Suite) -> Findings:
