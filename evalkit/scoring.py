@@ -83,6 +83,10 @@ def score_suite(
     suite, baseline, notes = reference.choose(suite, own, options.allow_baseline_change)
     verdict = judge_run(run(suite, options), baseline, suite, need_baseline=True, own=own)
     verdict.notes += notes
+    if not options.allow_baseline_change and (dropped := reference.dropped_findings(suite)):
+        verdict.reasons.append(
+            Reason("invalid", f"{dropped}. If that is meant, pass --allow-baseline-change")
+        )
     return verdict
 
 

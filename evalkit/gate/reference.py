@@ -7,6 +7,7 @@ from pathlib import Path
 
 from evalkit.baseline import read_baseline
 from evalkit.errors import EvalkitError, bad_input
+from evalkit.files import read_lines
 from evalkit.gate.deciding import decide
 from evalkit.gate.figures import number
 from evalkit.gate.pairing import moved_yardsticks, pair, some
@@ -24,7 +25,8 @@ class Reference:
         self.ref = ref
         self._root = root
         self._commit = self._git("rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}").strip()
-        listing = self._git("ls-tree", "-z", "--name-only", self._commit, "./", f"./{_BASELINES}/")
+        folders = ("./", f"./{_BASELINES}/", "./reports/stress/")
+        listing = self._git("ls-tree", "-z", "--name-only", self._commit, *folders)
         self._files = set(listing.split("\0"))
         self._suites: dict[str, SuiteSettings] = {}
         for name in sorted(self._files & {"evalkit.toml", "pyproject.toml"}):
@@ -47,6 +49,15 @@ class Reference:
         )
         return suite.with_gate(self._gate(suite)), self._baseline(suite), [note]
 
+    def dropped_findings(self, suite: Suite) -> str | None:
+        """Says so if the ref has saved stress findings that this checkout lacks."""
+        path = suite.saved_findings
+        name = path.relative_to(self._root).as_posix()
+        theirs = {line.strip() for line in self._read(name).split("\n")} if name in self._files else set()
+        ours = read_lines(path, "Restore it from version control.") if path.exists() else ()
+        dropped = theirs - {"", *(line.strip() for _, line in ours)}
+        return f"{len(dropped)} saved stress finding(s) are gone from {name}" if dropped else None
+
     def _baseline(self, suite: Suite) -> Run | None:
         name = f"{_BASELINES}/{suite.name}.jsonl"
         if name not in self._files:
@@ -63,6 +74,8 @@ class Reference:
         for name in GateSettings.model_fields:
             if getattr(theirs, name) != getattr(ours, name):
                 yield f"gate.{name} changed from {getattr(theirs, name)} to {getattr(ours, name)}"
+        if dropped := self.dropped_findings(suite):
+            yield dropped
         before = self._baseline(suite)
         if before is None or own is None:
             if own or before:

@@ -56,6 +56,17 @@ def test_a_branch_may_accept_its_own_gains_and_must_under_require_current(projec
     project.run("score", *REF, code=0)
 
 
+def test_a_branch_cannot_drop_a_saved_finding(project):
+    lookup_suite(project)
+    saved = project.write("reports/stress/routing.jsonl", '{"format": 1, "case": "one", "faults": []}\n')
+    commit(project)
+    project.run("score", *REF, code=0)
+    saved.unlink()
+    gone = "1 saved stress finding(s) are gone"
+    assert gone in project.run("score", *REF, code=2).out
+    assert gone in project.run("score", *REF, "--allow-baseline-change", code=0).out
+
+
 def test_an_unknown_ref_is_invalid(project):
     lookup_suite(project)
     commit(project)
