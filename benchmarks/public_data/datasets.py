@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from graphs.rag.documents import Document
 
-DATA = Path(os.environ.get("EVALKIT_PUBLIC_DATA") or Path(__file__).parents[3] / "shared" / "data").resolve()
+DATA = Path(os.environ.get("EVALKIT_PUBLIC_DATA", "")).resolve()
 
 _QUOTED = re.compile(r"""'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)\"""")
 

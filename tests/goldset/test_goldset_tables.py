@@ -1,13 +1,11 @@
 import csv
-import os
-from pathlib import Path
 
 import pytest
 
 from evalkit.case import Case
 from evalkit.goldset import load_goldset
+from tests.public_data import public_data
 
-DATA = Path(os.environ.get("EVALKIT_PUBLIC_DATA") or Path(__file__).parents[3] / "shared" / "data")
 CLEAN = 'id,input,route\n7,"Two\nlines, 你好\u2028too",rag\n8,Hi,chat\n'
 CASES = [Case("7", "Two\nlines, 你好\u2028too", {"route": "rag"}), Case("8", "Hi", {"route": "chat"})]
 
@@ -154,9 +152,7 @@ def test_another_encoding_is_named_and_never_guessed(load, refusal, encoding):
 
 
 def test_banking77_loads_as_published():
-    path = DATA / "banking77" / "test.csv"
-    if not path.exists():
-        pytest.skip("banking77 is not in the folder that EVALKIT_PUBLIC_DATA names")
+    path = public_data("banking77/test.csv")
     goldset = load_goldset(path, columns={"input": "text", "route": "category"})
     with path.open(encoding="utf-8") as file:
         published = [(row["text"], row["category"]) for row in csv.DictReader(file)]

@@ -2,15 +2,14 @@
 
 import csv
 import json
-import os
 import random
-from pathlib import Path
 
 import pytest
 from scipy.stats import kendalltau
 from sklearn.metrics import cohen_kappa_score, recall_score
 
-DATA = Path(os.environ.get("EVALKIT_PUBLIC_DATA") or Path(__file__).parents[3] / "shared" / "data").resolve()
+from tests.public_data import public_data
+
 NOTHING = {"value": None, "low": None, "high": None}
 SETS = ["Natural", *(f"Adversarial/{name}" for name in ("Neighbor", "GPTInst", "GPTOut", "Manual"))]
 LLMBAR = {
@@ -46,14 +45,10 @@ def test_an_array_is_read_from_the_json_file_that_the_error_asks_for(project, ru
         assert run("calibrate", project.write("rows.json", text), "--json").json["accuracy"]["value"] == 0.5
 
 
-def public(name):
-    if not (DATA / name).exists():
-        pytest.skip(f"{name} is not in the folder that EVALKIT_PUBLIC_DATA names")
-    return DATA / name
-
-
 def llmbar(subset, judge):
-    rows = json.loads(public(f"llmbar/{subset}/evaluators/{judge}/result.json").read_text(encoding="utf-8"))
+    rows = json.loads(
+        public_data(f"llmbar/{subset}/evaluators/{judge}/result.json").read_text(encoding="utf-8")
+    )
     orders = [[row["results"][-1][f"swap = {swap}"]["winner"] for swap in (False, True)] for row in rows]
     return [row["label"] for row in rows], orders
 
@@ -83,7 +78,7 @@ def test_falcons_position_bias_is_flagged(measure, run):
     ("judge", "taus"), [("ChatGPT", [15, 22, 20, 5, 19, 27]), ("Beluga-13B", [21, 26, 27, 17, 26, 32])]
 )
 def test_hanna_figures(measure, judge, taus):
-    with public("hanna/hanna_metric_scores_llm.csv").open(encoding="utf-8", newline="") as file:
+    with public_data("hanna/hanna_metric_scores_llm.csv").open(encoding="utf-8", newline="") as file:
         systems = [row for row in csv.DictReader(file) if row["Model"] != "Human"]
 
     def column(name):

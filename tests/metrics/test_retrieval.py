@@ -1,7 +1,5 @@
-import os
 from collections import defaultdict
 from functools import partial
-from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -9,8 +7,8 @@ from hypothesis import strategies as st
 from sklearn.metrics import ndcg_score
 
 from evalkit.metrics.retrieval import average_precision, hit, ndcg, precision, recall, reciprocal_rank
+from tests.public_data import public_data
 
-TREC = Path(os.environ.get("EVALKIT_PUBLIC_DATA") or Path(__file__).parents[3] / "shared/data", "trec_eval")
 AT_K = {"recall": recall, "P": precision, "success": hit, "ndcg_cut": ndcg}
 WHOLE = {"recip_rank": reciprocal_rank, "map": average_precision}
 METRICS = [*(partial(metric, k=3) for metric in AT_K.values()), *WHOLE.values()]
@@ -18,10 +16,9 @@ docs = st.sampled_from("abcde")
 
 
 def rows(name):
-    return [line.split() for line in (TREC / name).read_text().splitlines()]
+    return [line.split() for line in public_data(f"trec_eval/{name}").read_text().splitlines()]
 
 
-@pytest.mark.skipif(not TREC.exists(), reason="trec_eval is not in the folder that EVALKIT_PUBLIC_DATA names")
 @pytest.mark.parametrize(
     ("run", "output"), [("results.test", "out.test.aq"), ("results.trunc", "out.test.aqc")]
 )

@@ -2,7 +2,6 @@
 
 import gzip
 import json
-import os
 from pathlib import Path
 
 import openai
@@ -12,8 +11,8 @@ import vcr
 import yaml
 
 from evalkit.cli import run
+from tests.public_data import public_data
 
-DATA = Path(os.environ.get("EVALKIT_PUBLIC_DATA") or Path(__file__).parents[3] / "shared" / "data")
 KEY = "Zq7xK2mP9vLw4Rt8Yb3N"
 
 
@@ -74,9 +73,7 @@ def through_the_sdk(client, request):
 
 @pytest.mark.parametrize("number", range(12))
 def test_public_cassettes_replay_through_the_sdk(suite, service, client, command, number):
-    if not (DATA / "cassettes").is_dir():
-        pytest.skip("there are no cassettes in the folder that EVALKIT_PUBLIC_DATA names")
-    path = sorted(DATA.glob("cassettes/*/*.yaml"))[number]
+    path = sorted(public_data("cassettes").glob("*/*.yaml"))[number]
     interactions = yaml.safe_load(path.read_text(encoding="utf-8"))["interactions"]
     command("import", path, "--suite", "suite")
     replies = []

@@ -1,4 +1,4 @@
-"""Whatever a stored file holds, the result is a verdict: a clear error or the right one, never a traceback."""
+"""Whatever a stored file holds, the result is a clear error or the right verdict, never a traceback."""
 
 import json
 import sys
