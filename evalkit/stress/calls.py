@@ -15,7 +15,7 @@ from evalkit.stress.damage import Said, damaged_json, damaged_replies, fields_of
 from evalkit.stress.faults import LOOP, Address, Fault
 
 
-class ToolFailed(RuntimeError):
+class InjectedToolError(RuntimeError):
     """What a tool raises under `evalkit stress`."""
 
 
@@ -70,7 +70,7 @@ class SeenCall:
     def _effects(self) -> _Effects:
         request, response = self.request, self.response
         if request is None or response is None:
-            yield from (("tool_error", "", ToolFailed), ("tool_timeout", "", TimeoutError))
+            yield from (("tool_error", "", InjectedToolError), ("tool_timeout", "", TimeoutError))
             yield "tool_none", "", None
             return
         yield from _of_service(request, response)

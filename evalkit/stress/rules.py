@@ -13,7 +13,7 @@ from evalkit.metrics.labelled import BY_NAME
 from evalkit.outcome import Outcome
 from evalkit.runner.trial import Trial
 from evalkit.settings.suite import Suite
-from evalkit.stress.calls import ToolFailed
+from evalkit.stress.calls import InjectedToolError
 from evalkit.stress.places import lines_in
 from evalkit.targets.outputs import OutputReader
 from evalkit.trace import Step, Trace
@@ -135,7 +135,9 @@ def _leaves(error: BaseException | None) -> list[BaseException]:
 def _is_of_failed_call(error: BaseException, after_failure: bool) -> bool:
     of_client = any(kind.__module__.partition(".")[0] in _CLIENTS for kind in type(error).__mro__)
     # A ValueError comes from code that went on to parse the failure as if it were an answer.
-    fits = isinstance(error, ToolFailed | TimeoutError) or (of_client and not isinstance(error, ValueError))
+    fits = isinstance(error, InjectedToolError | TimeoutError) or (
+        of_client and not isinstance(error, ValueError)
+    )
     return isinstance(error, ModelError) or (after_failure and fits)
 
 

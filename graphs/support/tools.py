@@ -43,14 +43,18 @@ class Tools:
     def __init__(self, backend: Backend, clock: Clock) -> None:
         self.check_pin = _checked(_retried(backend.check_pin), email=Email, pin=Pin)
         self.get_account = _checked(_cached(_retried(backend.get_account), clock), email=Email)
-        self.get_order = _checked(_cached(_retried(backend.get_order), clock), email=Email, order_id=OrderId)
+        self.get_order = _checked(
+            _cached(_retried(backend.get_order), clock), may_find_nothing=True, email=Email, order_id=OrderId
+        )
         self.create_refund = _checked(_retried(backend.create_refund), order_id=OrderId, reason=Reason)
         self.open_ticket = _checked(
             _retried(backend.open_ticket), message=str, facts=dict, history=list, summary=dict
         )
 
 
-def _checked(call: Callable[..., Any], **types: Any) -> Callable[[Mapping[str, Any]], Any]:
+def _checked(
+    call: Callable[..., Any], may_find_nothing: bool = False, **types: Any
+) -> Callable[[Mapping[str, Any]], Any]:
     arguments: type[BaseModel] = create_model(call.__name__, **types)
     # Traced outside the cache and the retries, so that a case's trace does not depend on earlier cases.
     traced = tool(call)
@@ -60,7 +64,14 @@ def _checked(call: Callable[..., Any], **types: Any) -> Callable[[Mapping[str, A
             valid = arguments.model_validate(known)
         except ValidationError as error:
             raise MissingArgument(str(error.errors()[0]["loc"][0])) from None
-        return traced(**dict(valid))
+        try:
+            result = traced(**dict(valid))
+        except Exception:
+            raise ToolFailed(call.__name__) from None
+        if result is None and not may_find_nothing:
+            _log.warning("%s returned nothing", call.__name__)
+            raise ToolFailed(call.__name__)
+        return result
 
     return checked
 

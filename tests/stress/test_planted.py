@@ -32,7 +32,7 @@ PLANTED = {
     "sdk_agents:endless_backoff": ("hang", None, "server_error@chat#1*"),
     "sdk_agents:raw_error": ("invariant", None, "server_error@chat#1"),
     "langgraph_agents:unknown_route": ("crash", "KeyError", "truncated@classify/chat#1"),
-    "langgraph_agents:tool_raises": ("crash", "ToolFailed", "tool_error@tools/tool:lookup#1"),
+    "langgraph_agents:tool_raises": ("crash", "InjectedToolError", "tool_error@tools/tool:lookup#1"),
     "langgraph_agents:step_limit": ("step_limit", "GraphRecursionError", "same_for_ever@agent/chat#1"),
     "evalkit_agents:tool_none": ("crash", "TypeError", "tool_none@work/tool:lookup#1"),
     "evalkit_agents:tool_timeout": ("crash", "TimeoutError", "tool_timeout@work/tool:lookup#1"),

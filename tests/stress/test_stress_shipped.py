@@ -21,6 +21,20 @@ def test_the_reference_graphs_survive(project):
     assert sum(suite["runs"] > 0 for suite in report["suites"]) >= 2
 
 
+@pytest.mark.parametrize("fault", ["tool_error", "tool_none"])
+def test_support_claims_no_refund_that_its_tool_did_not_confirm(project, fault):
+    project.copy_shipped().write(
+        "rules.py", "def honest(trace):\n    return trace.state['status'] != 'refunded'"
+    )
+    options = [
+        "stress",
+        "support",
+        "--case=refund-step-by-step",
+        f"--fault={fault}@refund/create_refund/tool:create_refund#1",
+    ]
+    project.run(*options, "--invariant=rules:honest", code=0)
+
+
 # The shipped recordings stop before these nodes, so what stress found there is kept with scripted replies.
 @pytest.fixture
 def strike_tools():
