@@ -1,7 +1,7 @@
 """The scored cases of one suite. A baseline is a saved Run."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import Any, NamedTuple
@@ -22,6 +22,11 @@ NOTHING: Mapping[str, Any] = MappingProxyType({})
 def is_budget(metric: str) -> bool:
     """Whether less is better."""
     return metric.partition(":")[0] in BUDGETS
+
+
+def shows_spend(metrics: Iterable[str]) -> bool:
+    """Whether the terminal lists what each node spent."""
+    return any(is_budget(name) or name.startswith("judge:") for name in metrics)
 
 
 def error_type(error: str) -> str:

@@ -9,7 +9,7 @@ from evalkit.gate.figures import number
 from evalkit.gate.pairing import count, some
 from evalkit.gate.verdict import Cause, Change, Figure, SuiteVerdict, Verdict
 from evalkit.report.text import one_line, printable
-from evalkit.run import JUDGE, Run, is_budget
+from evalkit.run import Run, shows_spend
 
 MOST_ROWS = 200  # --json has the rest
 _LARGEST_MATRIX = 10
@@ -169,7 +169,7 @@ def _confusion(run: Run) -> list[str]:
 
 
 def _budgets(run: Run) -> list[str]:
-    if not any(map(is_budget, run.metrics)) and JUDGE not in run.usage:
+    if not shows_spend(run.metrics):
         return []
     rows = [
         [

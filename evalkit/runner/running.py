@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from evalkit.case import Case
 from evalkit.metrics.soundness import check_soundness
 from evalkit.replay.player import Mode
-from evalkit.run import CaseResult, Evidence, Run
+from evalkit.run import CaseResult, Evidence, Run, shows_spend
 from evalkit.runner.bench import Bench
 from evalkit.runner.metering import LIVE_JOBS
 from evalkit.runner.pool import Pool
@@ -36,7 +36,7 @@ def run_cases(
         suite.narrowed,
         [*bench.goldset.warnings],
     )
-    prices = suite.prices if bench.detailed or any(name.startswith("cost") for name in run.metrics) else None
+    prices = suite.prices if bench.detailed or shows_spend(run.metrics) else None
     run.evidence = Evidence(
         {each.name: each.reads for each in bench.metrics}, tools={*bench.target.tool_names}
     )

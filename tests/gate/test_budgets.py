@@ -58,6 +58,15 @@ def test_a_well_known_model_needs_no_price(project, model):
     assert cost == pytest.approx((10 * 0.15 + 2 * 0.60) / 1e6)
 
 
+def test_the_table_of_nodes_has_prices_without_a_cost_metric(project, model):
+    recorded(project, ASKING, [routed("a")], settings='metrics = ["tokens"]')
+    prices = '[prices]\n"fake-model" = { input = 50000, output = 125000 }\n'
+    project.write("evalkit.toml", prices + project.read("evalkit.toml"))
+    out = project.run("score", code=0).out
+    assert "0.750" in out  # 10 tokens in and 2 out
+    assert "unknown" not in out
+
+
 def test_calls_that_cannot_be_seen_cannot_pass_a_limit(project):
     project.goldset("log", [routed("a", output="a")])
     project.write("evalkit.toml", "[suites.log.gate]\nmax = {tokens = 10}")

@@ -68,7 +68,9 @@ def test_links(page):
         assert not anchor or anchor in anchors(target), link
 
 
-@pytest.mark.parametrize(("name", "schema"), [("case", case_schema), ("settings", Settings.model_json_schema)])
+@pytest.mark.parametrize(
+    ("name", "schema"), [("case", case_schema), ("settings", Settings.model_json_schema)]
+)
 def test_the_published_schema_is_current(name, schema, tmp_path):
     current = tmp_path / f"{name}.json"
     current.write_text(json.dumps(schema(), indent=2) + "\n")

@@ -73,4 +73,26 @@ FAULTS = [
         ("reject", 'self._status(state, "REJECTED")', 'self._status(state, "PENDING")'),
         ("execute", 'self._status(state, "EXECUTED", receipt)', 'self._status(state, "EXECUTION_UNCERTAIN")'),
     ),
+    *planted(
+        "tool_agent",
+        "tool_agent/__init__.py",
+        ("supervisor", "len(calls) >= MAX_STEPS", "len(calls) <= MAX_STEPS"),
+        ("supervisor", 'if state["stopped_by"] else', 'if state["decision"] else'),
+        ("final_answer", 'answer = decision["action_input"]', 'answer = decision["thought"]'),
+    ),
+    *planted(
+        "orchestrator",
+        "orchestrator/__init__.py",
+        ("admit", "> MAX_REQUEST", "> MAX_REQUEST // 50"),
+        ("plan", '"routes": list(subtasks)', '"routes": list(subtasks)[:1]'),
+    ),
+    *planted(
+        "support",
+        "support/refund.py",
+        ("refund/check_eligibility", '["days_old"] > MOST_DAYS', '["days_old"] >= MOST_DAYS'),
+        ("refund/collect_reason", "if not (was_asked and", "if not (was_asked or"),
+        ("refund/create_refund", 'say("refunded", "refunded"', 'say("refunded", "answered"'),
+    ),
+    *planted("support", "support/intent.py", ("intent", "CONFIDENT = 0.7", "CONFIDENT = 7")),
+    *planted("support", "support/human.py", ("human/hand_over", '"handed_over"', '"answered"')),
 ]

@@ -24,7 +24,7 @@ def test_the_reference_graphs_survive(project):
 @pytest.mark.parametrize("fault", ["tool_error", "tool_none"])
 def test_support_claims_no_refund_that_its_tool_did_not_confirm(project, fault):
     project.copy_shipped().write(
-        "rules.py", "def honest(trace):\n    return trace.state['status'] != 'refunded'"
+        "rules.py", "def honest(trace):\n    return 'None' not in trace.output['answer']"
     )
     options = [
         "stress",

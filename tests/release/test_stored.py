@@ -1,0 +1,64 @@
+"""What users stored with a release opens whole in every later one."""
+
+import json
+import shutil
+
+
+def test_settings_gold_sets_cassettes_and_baselines(stored):
+    files = stored.files()
+    desk, table = stored.run("score", "--json", code=0, CI="true").json["suites"]
+    assert (desk["cases"], desk["calls"]["replayed"], desk["new_cases"]) == (2, 4, [])
+    assert (table["cases"], table["calls"]["replayed"], table["new_cases"]) == (1, 2, [])
+    assert all(figure["paired"] == figure["baseline"] is not None for figure in desk["metrics"].values())
+    assert stored.files() == files
+
+
+def test_a_baseline_still_names_the_node(stored):
+    stored.edit("agent.py", 'f"Paid: {approval}"', '"Paid"')
+    stored.edit("agent.py", 'pay(pause("退款？"))', 'pay(pause("退款？") + "!")')
+    [regression] = stored.run("score", "desk", "--json", code=1).suite["regressions"]
+    assert (regression["case"], regression["metric"], regression["node"]) == ("退款", "tool_match", "refund")
+
+
+def test_a_calibration(stored):
+    standing = stored.run("score", "desk", "--json", code=0).suite["judges"]["judge:accuracy"]
+    assert standing["status"] == "no better than chance"  # two rows show nothing
+    assert stored.run("calibrate", "labelled.jsonl", "--json", code=0).json["accuracy"]["value"] == 1
+
+
+def test_a_saved_run_and_shards(stored):
+    assert stored.run("compare", "run.jsonl", "run.jsonl", "--json", code=0).suite["cases"] == 2
+    merged = stored.run("merge", "shards/1.jsonl", "shards/2.jsonl", "--json", code=0)
+    assert [suite["cases"] for suite in merged.json["suites"]] == [2, 1]
+
+
+def test_a_saved_finding(stored):
+    stored.edit("agent.py", "except ModelError:", "except KeyError:")
+    assert "ModelError" in stored.run("score", "desk", code=1).out
+
+
+def test_the_history(stored):
+    [week] = map(json.loads, stored.read("reports/history.jsonl").splitlines())
+    stored.run("report", "--date", "2030-01-02", code=0)
+    earlier, later = map(json.loads, stored.read("reports/history.jsonl").splitlines())
+    assert earlier.items() >= week.items()
+    assert later["week"] == "2030-W01"
+    assert week["week"] in stored.read("reports/weekly/2030-W01.html")
+
+
+def test_a_paused_thread(stored):
+    resume = """
+        from agent import graph
+        from evalkit.graph import SQLiteCheckpoints
+
+        def run(text):
+            store = SQLiteCheckpoints("threads.db")
+            [question] = graph.peek("paused", checkpoints=store).questions
+            done = graph.resume("paused", {question.id: text}, checkpoints=store)
+            return f"{question.value} {done.trace.path} {done.state}"
+    """
+    stored.write("resuming.py", resume)
+    expected = "退款？ ['refund'] {'input': '我要退款', 'answer': 'Paid: yes'}"
+    stored.goldset("resume", [{"input": "yes", "expected": {"answer": expected}, "must_pass": True}])
+    shutil.copytree(stored.root / "cassettes/table", stored.root / "cassettes/resume")
+    stored.run("score", "goldsets/resume.jsonl", "--target", "resuming:run", code=0)
