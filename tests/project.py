@@ -63,7 +63,14 @@ class Project:
 
     def copy_shipped(self):
         """Make this a copy of the repository's own graphs and suites."""
-        for folder in ("graphs", "goldsets", "cassettes", "reports/baselines"):
+        for folder in (
+            "graphs",
+            "goldsets",
+            "cassettes",
+            "calibration",
+            "reports/baselines",
+            "reports/calibrations",
+        ):
             shutil.copytree(
                 REPOSITORY / folder, self.root / folder, ignore=shutil.ignore_patterns("__pycache__")
             )
