@@ -24,26 +24,19 @@ class Cost(NamedTuple):
 
 
 def one_case(shrink: int) -> Iterator[Row]:
-    with TemporaryDirectory() as folder:
-        space, work, runs = _project(folder, 1), "Whole process, 1 case", max(4 // shrink, 1)
-        ours = _evalkit(space, 1, runs)
-        yield Row(
-            work, ours.seconds, "pydantic-evals", _peer(space, "pydantic_evals", 1, runs).seconds, 1 / 4
-        )
-        yield Row(work, ours.seconds, "DeepEval", _peer(space, "deepeval", 1, runs).seconds)
+    ours, pydantic_evals, deepeval = _race(1, rounds=max(7 // shrink, 1))
+    yield Row("Whole process, 1 case", ours.seconds, "pydantic-evals", pydantic_evals.seconds, 1 / 4)
+    yield Row("Whole process, 1 case", ours.seconds, "DeepEval", deepeval.seconds)
 
 
 def many_cases(shrink: int) -> Iterator[Row]:
     size = 10_000 // shrink
-    with TemporaryDirectory() as folder:
-        space, work, runs = _project(folder, size), f"Whole process, {size:,} cases", max(2 // shrink, 1)
-        ours = _evalkit(space, size, runs)
-        theirs = _peer(space, "pydantic_evals", size, runs)
-        yield Row(work, ours.seconds, "pydantic-evals", theirs.seconds, 1 / 6)
-        yield Row("Its peak memory", ours.memory, "pydantic-evals", theirs.memory, 1 / 2, megabytes)
-        theirs = _peer(space, "deepeval", size, runs)
-        yield Row(work, ours.seconds, "DeepEval", theirs.seconds)
-        yield Row("Its peak memory", ours.memory, "DeepEval", theirs.memory, None, megabytes)
+    work = f"Whole process, {size:,} cases"
+    ours, pydantic_evals, deepeval = _race(size, rounds=max(5 // shrink, 1))
+    yield Row(work, ours.seconds, "pydantic-evals", pydantic_evals.seconds, 1 / 6)
+    yield Row("Its peak memory", ours.memory, "pydantic-evals", pydantic_evals.memory, 1 / 2, megabytes)
+    yield Row(work, ours.seconds, "DeepEval", deepeval.seconds)
+    yield Row("Its peak memory", ours.memory, "DeepEval", deepeval.memory, None, megabytes)
 
 
 def scale(shrink: int) -> Iterator[Row]:
@@ -81,16 +74,27 @@ def _right(size: int) -> int:
     return size - size // 10
 
 
-def _evalkit(space: Workspace, size: int, runs: int) -> Cost:
-    costs = [_run(space, [*EVALKIT, "score", *_SUITE, "--save", "run.jsonl"]) for _ in range(runs)]
-    check(f"{_right(size) / size:.3f}" in costs[-1][1], True)
-    return min(cost for cost, _ in costs)
+def _race(size: int, rounds: int) -> list[Cost]:
+    """Each contender's best run. They take turns, so that a slow spell of the machine hits all alike."""
+    with TemporaryDirectory() as folder:
+        space = _project(folder, size)
+        costs = [
+            (_evalkit(space, size), _peer(space, "pydantic_evals", size), _peer(space, "deepeval", size))
+            for _ in range(rounds)
+        ]
+    return [min(own) for own in zip(*costs, strict=True)]
 
 
-def _peer(space: Workspace, name: str, size: int, runs: int) -> Cost:
-    costs = [_run(space, [sys.executable, "-m", f"benchmarks.contenders.{name}_run"]) for _ in range(runs)]
-    check(int(costs[-1][1].split()[-1]), _right(size))
-    return min(cost for cost, _ in costs)
+def _evalkit(space: Workspace, size: int) -> Cost:
+    cost, printed = _run(space, [*EVALKIT, "score", *_SUITE, "--save", "run.jsonl"])
+    check(f"{_right(size) / size:.3f}" in printed, True)
+    return cost
+
+
+def _peer(space: Workspace, name: str, size: int) -> Cost:
+    cost, printed = _run(space, [sys.executable, "-m", f"benchmarks.contenders.{name}_run"])
+    check(int(printed.split()[-1]), _right(size))
+    return cost
 
 
 def _run(space: Workspace, command: Sequence[str]) -> tuple[Cost, str]:

@@ -38,4 +38,4 @@ class Case:
 
     def fingerprint(self) -> str:
         """Changes when an input or a label does. Baselines store it, so the recipe is fixed."""
-        return digest([[turn.input, turn.expected] for turn in self.exchanges])
+        return digest([[turn.input, turn.expected] for turn in self.turns or (self,)])

@@ -18,7 +18,9 @@ MAX_FILE_BYTES = 512_000_000  # for files that are parsed in one piece
 MAX_NESTING = 100
 
 _CONFLICT_MARKER = re.compile(r"^(?:<{7}|>{7}|\|{7})(?: |\r?$)|^={7}\r?$", re.MULTILINE)
-_STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|([\[\]{}])', re.DOTALL)
+_BRACKETS_AS_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")  # as signed bytes, 1 and -1
+_NO_BRACKET_OR_QUOTE = bytes(set(range(256)) - set(b'[]{}"'))
+_QUOTED = re.compile(b'"[^"]*"?')
 
 
 def shown(path: Path) -> str:
@@ -83,8 +85,10 @@ def parse_json(text: str, path: Path, mend: str, line: int = 1, decoder: json.JS
 def is_nested_too_deeply(json_text: str) -> bool:
     if json_text.count("[") + json_text.count("{") <= MAX_NESTING:
         return False
-    brackets = (match[1] for match in _STRING_OR_BRACKET.finditer(json_text) if match[1])
-    return any(depth > MAX_NESTING for depth in accumulate(1 if mark in "[{" else -1 for mark in brackets))
+    # All in calls that loop in C, or this would take many times as long as parsing does.
+    unescaped = json_text.encode(errors="replace").replace(b"\\\\", b"").replace(b'\\"', b"")
+    marks = unescaped.translate(_BRACKETS_AS_STEPS, _NO_BRACKET_OR_QUOTE).replace(b'""', b"")
+    return MAX_NESTING + 1 in accumulate(memoryview(_QUOTED.sub(b"", marks)).cast("b"))
 
 
 def merge_conflict(text: str, path: Path, line: int = 1) -> EvalkitError | None:

@@ -40,7 +40,7 @@ class _Header:
 
 _COPIED = [name for name in _Header.__annotations__ if name not in ("cases", "calls")]
 _HEADER = TypeAdapter(_Header)
-_EXTRAS = TypeAdapter(tuple[str, tuple[Incident, ...]])
+_EXTRAS = TypeAdapter(tuple[str, tuple[Incident, ...]], config={"defer_build": True})
 
 
 def write_runs(runs: Sequence[Run], path: Path) -> None:

@@ -1,7 +1,12 @@
+import signal
+
 import pytest
 
 from tests.fake_model import FakeModel
 from tests.project import Project
+
+# A job started in the background ignores Ctrl-C, and so would the commands that the tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

@@ -5,10 +5,13 @@ from pathlib import Path
 
 import pytest
 
+FOLDER = Path(
+    os.environ.get("EVALKIT_PUBLIC_DATA") or Path(__file__).parents[2] / "shared" / "data"
+).resolve()
+
 
 def public_data(name):
     """The path of a data set or of a file in one. Without it, the test is skipped."""
-    folder = os.environ.get("EVALKIT_PUBLIC_DATA")
-    if not folder or not Path(folder, name).exists():
+    if not (FOLDER / name).exists():
         pytest.skip(f"{name} is not in the folder that EVALKIT_PUBLIC_DATA names")
-    return Path(folder, name).resolve()
+    return FOLDER / name

@@ -38,9 +38,13 @@ def _texts(size: int) -> list[list[str]]:
 
 
 def _rounds(texts: list[list[str]], best_ten: Callable[[list[str]], list[int]]) -> Rounds:
-    """Each query is the opening of a document, which must be among those found."""
+    """Each query is a document's opening and its two rarest words, so that it must be among those found."""
     sources = range(_QUERIES)
+    queries = [
+        text[: _WORDS_A_QUERY - 2] + sorted(text, key=lambda word: int(word[1:]))[-2:]
+        for text in texts[:_QUERIES]
+    ]
     while True:
-        seconds, found = timed(lambda: [best_ten(texts[source][:_WORDS_A_QUERY]) for source in sources])
+        seconds, found = timed(lambda: [best_ten(query) for query in queries])
         check([source for source in sources if source in found[source]], list(sources))
         yield seconds / _QUERIES

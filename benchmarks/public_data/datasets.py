@@ -3,17 +3,14 @@
 import csv
 import io
 import json
-import os
 import random
 import re
 import zipfile
 from collections import defaultdict
-from pathlib import Path
 from typing import NamedTuple
 
 from graphs.rag.documents import Document
-
-DATA = Path(os.environ.get("EVALKIT_PUBLIC_DATA", "")).resolve()
+from tests.public_data import FOLDER as DATA
 
 _QUOTED = re.compile(r"""'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)\"""")
 

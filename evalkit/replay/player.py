@@ -73,7 +73,7 @@ class Player:
 
     @property
     def incidents(self) -> list[Incident]:
-        return [incident for incident, _ in list(self._incidents.values())]
+        return [incident for incident, _ in list(self._incidents.values())] if self._incidents else []
 
     @property
     def broken_steps(self) -> list[Step | None]:
@@ -157,7 +157,8 @@ class Player:
         if not self.closed:
             self.abandoned = self.case_id is not None and threading.get_ident() != self._thread
         self.closed = True
-        self._save(now=True)
+        if self._written:
+            self._save(now=True)
 
     @contextmanager
     def active(self) -> "Iterator[Player]":

@@ -21,10 +21,16 @@ def case_result(case: Case, trials: Sequence[Trial], bench: Bench) -> CaseResult
     attempts = [trial.attempt for trial in trials]
     result = CaseResult(case.id, case.fingerprint(), {}, case.tags, case.must_pass, preview=_preview(case))
     _enter_scores(result, attempts, bench)
-    result.incidents = tuple({incident: None for trial in trials for incident in trial.player.incidents})
-    result.error = next((each.outcomes[-1].error for each in attempts if each.outcomes[-1].error), None)
-    result.routes = shared(tuple(pair for trial in trials for pair in _routes(trial)))
-    if any(trial.player.counts for trial in trials):
+    routes: list[tuple[str, str | None]] = []
+    made_calls = False
+    for trial in trials:
+        routes += _routes(trial)
+        made_calls = made_calls or bool(trial.player.counts)
+        result.error = result.error or trial.attempt.outcomes[-1].error or None
+        if incidents := trial.player.incidents:
+            result.incidents = tuple(dict.fromkeys([*result.incidents, *incidents]))
+    result.routes = shared(tuple(routes))
+    if made_calls:
         result.replies = _digest_of([sorted(_replies(_calls(attempt))) for attempt in attempts], size=8)
     # Blame looks at the trial that did worst, which is the one with something to explain.
     worst = min(attempts, key=_quality) if len(attempts) > 1 else attempts[0]
@@ -41,8 +47,13 @@ def case_result(case: Case, trials: Sequence[Trial], bench: Bench) -> CaseResult
 
 def _enter_scores(result: CaseResult, attempts: Sequence[Attempt], bench: Bench) -> None:
     scores = []
+    lone_turn = attempts[0].scores[0] if len(attempts) == len(attempts[0].scores) == 1 else {}
     for metric in bench.metrics:
         name = metric.name
+        # The usual case has nothing to average, and a large suite has many of them.
+        if name in lone_turn and not metric.yardstick and (value := lone_turn[name].value) is not None:
+            scores.append((name, round(value + 0.0, _PLACES)))
+            continue
         by_trial = [[turn[name] for turn in attempt.scores if name in turn] for attempt in attempts]
         by_trial = [turns for turns in by_trial if turns]
         if not by_trial:

@@ -26,9 +26,7 @@ class Trial:
     def __init__(self, case: Case, bench: Bench, player: Player) -> None:
         self.case = case
         self.player = player
-        self.turns = [replace(case, input=t.input, expected=t.expected, turns=()) for t in case.turns] or [
-            case
-        ]
+        self.turns = _as_cases(case) if case.turns else [case]
         self.attempt = Attempt()
         self._bench = bench
         self._trace = Trace()
@@ -140,6 +138,10 @@ class Trial:
         ):
             return Score(0.0, "it had gone wrong before the miss")
         return INTERRUPTED
+
+
+def _as_cases(conversation: Case) -> list[Case]:
+    return [replace(conversation, input=t.input, expected=t.expected, turns=()) for t in conversation.turns]
 
 
 def _cut(step: Step, broken: Collection[Step | None]) -> Step | None:

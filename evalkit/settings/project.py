@@ -25,7 +25,7 @@ class Settings(Table):
     suites: dict[str, SuiteSettings] = Field(default_factory=dict)
     judge: JudgeSettings | None = None
     prices: dict[str, Price] = Field(default_factory=dict)
-    alarms: AlarmSettings = Field(default_factory=AlarmSettings)
+    alarms: AlarmSettings = Field(default_factory=AlarmSettings.model_construct)
 
 
 @dataclass(frozen=True)

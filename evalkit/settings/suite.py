@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, Field, ValidationError
+from pydantic import AfterValidator, Field, TypeAdapter, ValidationError
 
 from evalkit.errors import EvalkitError, bad_input
 from evalkit.files import shown
@@ -50,8 +50,8 @@ class SuiteSettings(Table):
     proxy_port: Annotated[int, Field(ge=1, le=65_535)] | None = None
     upstream: Text | None = None
     judge: JudgeSettings | None = None
-    stress: StressSettings = Field(default_factory=StressSettings)
-    gate: GateSettings = Field(default_factory=GateSettings)
+    stress: StressSettings = Field(default_factory=StressSettings.model_construct)
+    gate: GateSettings = Field(default_factory=GateSettings.model_construct)
 
 
 @dataclass(frozen=True)
@@ -99,12 +99,7 @@ class Suite:
         given = {name: value for name, value in options.items() if value is not None}
         execution = given.pop("execution", self.execution)
         target = None if isinstance(given.get("target", ""), str) else given.pop("target")
-        try:
-            checked = SuiteSettings.model_validate(given, strict=False) if given else None
-        except ValidationError as error:
-            first = error.errors()[0]
-            raise bad_input(first["loc"][0], first["msg"].lower(), "Correct the option.") from None
-        settings = self.settings.model_copy(update={name: getattr(checked, name) for name in given})
+        settings = self.settings.model_copy(update={name: _option(name, given[name]) for name in given})
         narrowed = self.configured and "metrics" in given
         return replace(self, settings=settings, narrowed=narrowed, target_object=target, execution=execution)
 
@@ -125,6 +120,15 @@ class Suite:
 
     def error(self, cause: str, next_step: str) -> EvalkitError:
         return bad_input(self.place, cause, next_step)
+
+
+def _option(name: str, value: Any) -> Any:
+    """Checked alone, since a validator of all the settings takes long to build."""
+    setting = SuiteSettings.model_fields[name]
+    try:
+        return TypeAdapter(setting.rebuild_annotation()).validate_python(value)
+    except ValidationError as error:
+        raise bad_input(name, error.errors()[0]["msg"].lower(), "Correct the option.") from None
 
 
 def baselines_folder(root: Path) -> Path:

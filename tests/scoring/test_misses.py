@@ -107,7 +107,8 @@ def test_a_failure_stands_only_if_perfect_misses_could_not_offset_it(project, mo
 
 
 def test_stop_after_pays_for_nothing_later(project, model):
-    recorded(project, ROUTER, ROUTES[1:], target="agent:graph", settings='stop_after = "route"')
+    rows = [{"input": "docs refund", "expected": {"route": "rag"}}]
+    recorded(project, ROUTER, rows, target="agent:graph", settings='stop_after = "route"')
     assert model.requests == []
 
 
