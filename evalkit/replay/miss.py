@@ -1,6 +1,5 @@
 """Says why a request has no recording, with a short diff against the nearest one."""
 
-import os
 from collections.abc import Iterator, Sequence
 from itertools import islice, zip_longest
 from typing import TYPE_CHECKING, Any
@@ -66,8 +65,13 @@ def _as_text(value: Any) -> str:
 
 
 def _common_ends(before: str, after: str) -> tuple[int, int]:
-    start = len(os.path.commonprefix([before, after]))  # noqa: RUF071 (text, not paths)
-    return start, len(os.path.commonprefix([before[start:][::-1], after[start:][::-1]]))  # noqa: RUF071
+    start = _common_start(before, after)
+    return start, _common_start(before[start:][::-1], after[start:][::-1])
+
+
+def _common_start(before: str, after: str) -> int:
+    unlike = (at for at, (old, new) in enumerate(zip(before, after, strict=False)) if old != new)
+    return next(unlike, min(len(before), len(after)))
 
 
 def _excerpts(old: Any, new: Any) -> list[str]:

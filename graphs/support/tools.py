@@ -55,7 +55,8 @@ class Tools:
 def _checked(
     call: Callable[..., Any], may_find_nothing: bool = False, **types: Any
 ) -> Callable[[Mapping[str, Any]], Any]:
-    arguments: type[BaseModel] = create_model(call.__name__, **types)
+    required: dict[str, Any] = {name: (kind, ...) for name, kind in types.items()}
+    arguments: type[BaseModel] = create_model(call.__name__, **required)
     # Traced outside the cache and the retries, so that a case's trace does not depend on earlier cases.
     traced = tool(call)
 
