@@ -90,6 +90,8 @@ def main() -> NoReturn:
     reserve_stdout(divert=_asks_for_json(sys.argv))
     # A large run makes millions of objects that all stay alive, and the collector would visit them often.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    # Runs after the command loads and before the target does, so only our modules skip collection at exit.
+    group.callback = gc.freeze
     code = run(sys.argv[1:])
     # Python waits for threads at exit, and a target may have left one that never ends.
     deadline = threading.Timer(_SECONDS_TO_EXIT, os._exit, [code])
