@@ -1,11 +1,13 @@
 """pytest's way in. Every pytest run loads this, so it does nothing until it finds a project's settings."""
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import TYPE_CHECKING
 
 import pytest
 
 from evalkit.root import find_root
+from evalkit.testing.other_projects import OtherProjects
 
 if TYPE_CHECKING:
     from evalkit.models.mock import MockChatModel
@@ -21,8 +23,13 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "cassette(path=None, model=None): what the mock_model fixture replays")
-    root = find_root(config.invocation_params.dir) or find_root(config.rootpath)
-    if root is not None and not config.getoption("no_goldsets"):
+    if config.getoption("no_goldsets"):
+        return
+    here = config.invocation_params.dir
+    named = ((here / argument.partition("::")[0]).resolve() for argument in config.args)
+    root = next(filter(None, map(find_root, chain([here, config.rootpath], named))), None)
+    config.pluginmanager.register(OtherProjects(root), "evalkit-other-projects")
+    if root is not None:
         from evalkit.testing.collection import GoldSets
 
         config.pluginmanager.register(GoldSets(root), "evalkit-goldsets")

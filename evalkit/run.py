@@ -15,6 +15,7 @@ MACRO_F1 = "routing_macro_f1"
 BUDGETS = ("tokens", "cost", "model_calls", "steps", "latency")
 # Scores closer than this are equal: the last digits of a logarithm differ between machines.
 TOLERANCE = 1e-9
+_SUM_PLACES = 10
 
 NOTHING: Mapping[str, Any] = MappingProxyType({})
 
@@ -104,7 +105,10 @@ class Usage:
     def add(self, other: "Usage") -> None:
         for name in self.__slots__:
             own, added = getattr(self, name), getattr(other, name)
-            setattr(self, name, None if own is None or added is None else own + added)
+            if isinstance(own, float) and added is not None:  # rounded, so that the order does not show
+                setattr(self, name, round(own + round(added, _SUM_PLACES), _SUM_PLACES))
+            else:
+                setattr(self, name, None if own is None or added is None else own + added)
 
 
 @dataclass
@@ -124,7 +128,7 @@ class Evidence:
 class Shard(NamedTuple):
     number: int  # from 1
     total: int
-    identity: str  # a digest of the gold set and the commit
+    identity: str  # a digest of the gold set, the commit and the edits since
     options: str  # a digest of the settings that it ran with
 
 

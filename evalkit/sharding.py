@@ -12,7 +12,7 @@ from evalkit.metrics.soundness import check_soundness
 from evalkit.run import Run
 from evalkit.runner.bench import open_bench
 from evalkit.runner.running import run_cases
-from evalkit.runner.shards import cases_in, identity, shard_mark
+from evalkit.runner.shards import cases_in, identity, options_digest, shard_mark
 from evalkit.scoring import Options, score_suite
 from evalkit.settings.suite import Suite
 
@@ -47,4 +47,8 @@ def score_merged(suite: Suite, options: Options, saved: Sequence[Run]) -> SuiteV
     run = merge_shards(shards, identity(suite))
     if len(shards) > 1:
         check_soundness(run)
-    return score_suite(replace(suite, narrowed=run.narrowed), options, lambda *_: run)
+    verdict = score_suite(replace(suite, narrowed=run.narrowed), options, lambda *_: run)
+    mark = shards[0].shard
+    if suite.configured and mark and mark.options != options_digest(suite):
+        verdict.notes.append("The shards ran with other settings than the suite's, such as another --target.")
+    return verdict

@@ -1,9 +1,7 @@
 """The command line: parse, call, print."""
 
 import gc
-import os
 import sys
-import threading
 import traceback
 from collections.abc import Sequence
 from importlib import import_module
@@ -14,6 +12,7 @@ import click
 
 from evalkit.cli.output import print_problem, reserve_stdout
 from evalkit.errors import EvalkitError, describe
+from evalkit.exits import set_exit_deadline
 
 # Each is the module `evalkit.cli.<name>`, loaded only when it is run.
 COMMANDS = (
@@ -35,7 +34,6 @@ COMMANDS = (
     "init",
 )
 _INTERRUPTED = 130
-_SECONDS_TO_EXIT = 3
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
@@ -93,8 +91,5 @@ def main() -> NoReturn:
     # Runs after the command loads and before the target does, so only our modules skip collection at exit.
     group.callback = gc.freeze
     code = run(sys.argv[1:])
-    # Python waits for threads at exit, and a target may have left one that never ends.
-    deadline = threading.Timer(_SECONDS_TO_EXIT, os._exit, [code])
-    deadline.daemon = True
-    deadline.start()
+    set_exit_deadline(code)
     sys.exit(code)

@@ -43,7 +43,9 @@ def _check(shards: Sequence[Run], identity: str) -> None:
     if len({(mark.total, mark.options) for mark in marks}) > 1 or any(
         each.identity != identity for each in marks
     ):
-        cause = "the shards do not match: their number, gold set, settings or commit differ"
+        cause = (
+            "the shards do not match: their number, gold set, settings, commit or uncommitted edits differ"
+        )
         raise bad_input(suite, cause, _NEXT_STEP)
     seen = Counter(mark.number for mark in marks)
     total = marks[0].total

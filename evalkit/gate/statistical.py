@@ -21,17 +21,22 @@ def judge_statistically(checks: Sequence[Check], hidden_model: bool) -> Iterator
     corrected = holm([comparison.p_value for comparison in comparisons])
     for (check, pairs), comparison, p_value in zip(tested, comparisons, corrected, strict=True):
         check.figure.comparison = comparison._replace(p_value=p_value)
-        noiseless = [
-            (result, old) for result, old in pairs if result.replies == old.replies and not hidden_model
-        ]
-        for text in check.strict_loss(noiseless, "whose model replies did not change"):
-            yield check, Reason("fail", text)
+        if not hidden_model:
+            yield from ((check, Reason("fail", text)) for text in _losses_by_code(check, pairs))
         if p_value <= ALPHA:
             before = combined(check.figure.metric, [old for _, old in pairs])
             after = combined(check.figure.metric, [result for result, _ in pairs], check.perfect)
             yield check, Reason("fail", f"{check.movement(before, after)} (p = {p_value:.2g})")
         elif check.figure.worse and comparison.upper >= _detect(check):
             yield check, Reason("inconclusive", _cannot_tell(check, comparison, p_value))
+
+
+def _losses_by_code(check: Check, pairs: _Pairs) -> Iterator[str]:
+    """No fresh sample can explain these. They are two groups, so that neither hides the other's loss."""
+    same = [(result, old) for result, old in pairs if result.replies == old.replies]
+    yield from check.strict_loss(same, "whose model replies did not change")
+    unasked = [(result, old) for result, old in pairs if old.replies and not result.replies]
+    yield from check.strict_loss(unasked, "that no longer got a model's reply")
 
 
 def _detect(check: Check) -> float:

@@ -10,6 +10,8 @@ from evalkit.replay.exchange import Request
 _MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*"
 _WEEKDAY = r"(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*,? )?"
 _TIME = r"\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:?\d\d)?"
+# On Azure this end of the base URL chooses the model, whatever the body says.
+_AZURE_DEPLOYMENT = re.compile(r"/deployments/([^/]+)$")
 NORMALISERS = {
     "date": (
         rf"(?<!\d)\d{{4}}-\d\d-\d\d(?:[T ]{_TIME})?|(?<!\d)\d{{1,2}}/\d{{1,2}}/\d{{4}}"
@@ -33,7 +35,13 @@ class Keys:
 
     def matched_part(self, request: Request) -> dict[str, Any]:
         part = {"method": request.method, "path": request.path, **request.payload}
-        return self._blank(part) if self._patterns else part
+        if self._patterns:
+            part = self._blank(part)
+            if request.model is not None:  # a model's name often ends in a date
+                part["body"]["model"] = request.model
+        if "api-version=" in request.path and (deployment := _AZURE_DEPLOYMENT.search(request.base_url)):
+            part["deployment"] = deployment[1]
+        return part
 
     def _blank(self, data: Any) -> Any:
         if isinstance(data, dict):

@@ -1,43 +1,45 @@
-"""Runs a job on a suite in a new process, so that what the target imports and caches leaves no trace here."""
+"""Runs a job on a suite in a new process, which shares no import, cache or patch with this one."""
 
-import multiprocessing
-import os
+import pickle
 import signal
+import subprocess
+import sys
 from collections.abc import Callable
-from multiprocessing.connection import Connection
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TypeVar
 
 from evalkit.errors import EvalkitError
+from evalkit.exits import set_exit_deadline
 from evalkit.settings.suite import Suite
 
 _Result = TypeVar("_Result")
 
+# Not multiprocessing, which would run the caller's main script a second time.
+_START = (
+    f"import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer); import {__name__}; {__name__}.work()"
+)
 
-def in_new_process(job: Callable[[Suite], _Result], suite: Suite) -> _Result | None:
-    """None if the target ended the process. Whatever it prints is dropped."""
-    context = multiprocessing.get_context("spawn")
-    receiver, sender = context.Pipe(duplex=False)
-    process = context.Process(target=_send_result, args=(job, suite, sender))
-    process.start()
-    sender.close()
-    try:
-        result: _Result | EvalkitError = receiver.recv()
-    except EOFError:
-        return None
-    finally:
-        process.kill()  # a target may have left a thread that never ends
-        process.join()
+
+def in_new_process(job: Callable[[Suite], _Result], suite: Suite, *, quiet: bool = True) -> _Result | None:
+    """None if the target ended the process."""
+    output = subprocess.DEVNULL if quiet else None
+    with TemporaryDirectory() as folder:
+        path = Path(folder, "result")
+        orders = pickle.dumps(sys.path) + pickle.dumps((job, suite, path))
+        subprocess.run([sys.executable, "-P", "-c", _START], input=orders, stdout=output, stderr=output)
+        result: _Result | EvalkitError | None = pickle.loads(path.read_bytes()) if path.exists() else None
     if isinstance(result, EvalkitError):
         raise result
     return result
 
 
-def _send_result(job: Callable[[Suite], object], suite: Suite, sender: Connection) -> None:
+def work() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent gets Ctrl-C too, and ends this process
-    nowhere = os.open(os.devnull, os.O_WRONLY)
-    os.dup2(nowhere, 1)
-    os.dup2(nowhere, 2)
+    job, suite, path = pickle.load(sys.stdin.buffer)
     try:
-        sender.send(job(suite))
+        path.write_bytes(pickle.dumps(job(suite)))
     except EvalkitError as error:
-        sender.send(EvalkitError(str(error)))
+        path.write_bytes(pickle.dumps(EvalkitError(str(error))))
+    finally:
+        set_exit_deadline(0)

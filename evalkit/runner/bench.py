@@ -5,6 +5,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 
 from evalkit.errors import EvalkitError, bad_input
+from evalkit.exits import exits_as_exceptions
 from evalkit.files import shown
 from evalkit.goldset import GoldSet, load_goldset
 from evalkit.metrics.metric import Metric
@@ -12,7 +13,6 @@ from evalkit.metrics.registry import metrics_for
 from evalkit.replay.live import Turnstile
 from evalkit.replay.player import Mode
 from evalkit.replay.session import Session
-from evalkit.runner.exits import exits_as_exceptions
 from evalkit.runner.metering import Meter
 from evalkit.settings.suite import Suite
 from evalkit.targets.base import Target

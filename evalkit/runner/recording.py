@@ -1,12 +1,10 @@
 """Recording: run live, then replay what was recorded, to prove it and to find the one-off calls."""
 
-from urllib.parse import unquote_plus
-
-from evalkit.plain import canonical, to_json
-from evalkit.replay.exchange import Request
+from evalkit.plain import to_json
 from evalkit.replay.player import Mode
-from evalkit.run import CaseResult, Run
+from evalkit.run import CaseResult, Run, is_budget
 from evalkit.runner.bench import Bench
+from evalkit.runner.quoting import made_for
 from evalkit.runner.running import Watcher, run_cases
 from evalkit.runner.trial import Trial
 
@@ -18,6 +16,7 @@ def record_cases(bench: Bench, watch: Watcher | None = None) -> Run:
         bench.session.shelf.open(path)  # a damaged one stops the command before any file has changed
     made: dict[str, set[_Identity]] = {}
     crashed: set[str] = set()
+    uncharged: list[int] = []
 
     def note_calls(result: CaseResult, trials: list[Trial]) -> None:
         if not result.incidents and (used := _own_calls(trials)):
@@ -30,13 +29,14 @@ def record_cases(bench: Bench, watch: Watcher | None = None) -> Run:
     def share_one_offs(result: CaseResult, trials: list[Trial]) -> None:
         stopped_early = result.incidents or (result.error and result.id not in crashed)
         if not stopped_early and (one_offs := made[result.id] - _own_calls(trials)):
-            _share(one_offs, trials[0], bench)
+            uncharged.append(_share(one_offs, trials[0], bench))
 
     run = run_cases(bench, watch=note_calls)
     if made:
         recorded = (case for case in bench.goldset if case.id in made)
         replayed = run_cases(bench, recorded, mode=Mode.REPLAY, watch=share_one_offs)
         run.warnings += _unreplayable([result for result in replayed.cases if result.incidents])
+    run.warnings += _unbudgeted(sum(uncharged), run)
     if unlisted := sorted(bench.session.shelf.hosts.unlisted):
         run.warnings.append(
             f"the target made connections that cannot be recorded, and replay will refuse them. "
@@ -54,24 +54,28 @@ def _own_calls(trials: list[Trial]) -> set[_Identity]:
     }
 
 
-def _share(one_offs: set[_Identity], trial: Trial, bench: Bench) -> None:
-    """A call that a second run does not repeat filled a cache, and any case may be the next to do so."""
+def _share(one_offs: set[_Identity], trial: Trial, bench: Bench) -> int:
+    """A call that a second run does not repeat filled a cache, and any case may be the next to do so.
+
+    Returns how many calls the case is no longer charged for.
+    """
     shelf = bench.session.shelf
     cassette = shelf.cassette(trial.case.id)
     recordings = [
         each for each in cassette.recordings if (shelf.keys.of(each.request), each.trial) in one_offs
     ]
     shelf.share(recordings, replacing=bench.session.mode is Mode.RECORD_ALL)
-    # One that quotes the case's input was cached by input. It stays too, so the case is charged for it.
-    cassette.remove({each for each in recordings if not _quotes_input(each.request, trial)})
+    # Those that were cached by input stay too, so that the case is charged for them.
+    uncharged = set(recordings) - set(made_for([turn.input for turn in trial.turns], recordings))
+    cassette.remove(uncharged)
     cassette.save()
+    return len(uncharged)
 
 
-def _quotes_input(request: Request, trial: Trial) -> bool:
-    if request.kind == "embedding":
-        return any(turn.input == request.body["input"] for turn in trial.turns)
-    asked = canonical([unquote_plus(request.path), request.payload]).lower()
-    return any(canonical(turn.input).strip('"').strip().lower() in asked for turn in trial.turns)
+def _unbudgeted(calls: int, run: Run) -> list[str]:
+    if not calls or not any(map(is_budget, run.metrics)):
+        return []
+    return [f"{calls} call(s) filled a cache that any case may use. In replay no budget counts them."]
 
 
 def _unreplayable(results: list[CaseResult]) -> list[str]:

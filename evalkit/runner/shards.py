@@ -4,7 +4,7 @@ import subprocess
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
-from hashlib import file_digest
+from hashlib import file_digest, sha256
 
 from evalkit.case import Case
 from evalkit.goldset import GoldSet
@@ -12,20 +12,32 @@ from evalkit.plain import digest
 from evalkit.run import Shard
 from evalkit.settings.suite import Suite
 
+_BY_RUNS = (":!reports", ":!.evalkit", ":!*.pyc")  # what running a shard may itself change
+
 
 def cases_in(goldset: GoldSet, number: int, total: int) -> Iterator[Case]:
     return (case for case in goldset if zlib.crc32(case.id.encode(errors="replace")) % total == number - 1)
 
 
 def shard_mark(suite: Suite, number: int, total: int) -> Shard:
-    options = suite.settings.model_dump(mode="json", exclude={"jobs", "gate"})
-    return Shard(number, total, identity(suite), digest(options))
+    return Shard(number, total, identity(suite), options_digest(suite))
+
+
+def options_digest(suite: Suite) -> str:
+    return digest(suite.settings.model_dump(mode="json", exclude={"jobs", "gate"}))
 
 
 def identity(suite: Suite) -> str:
-    """Stands for the gold set and, in a git checkout, the commit."""
-    commit = b""
-    with suppress(OSError):
-        commit = subprocess.run(["git", "rev-parse", "HEAD"], cwd=suite.root, capture_output=True).stdout
+    """Stands for the gold set and, in a git checkout, the commit with the edits to its files."""
+    commit = _git(suite, "rev-parse", "HEAD")
+    # The plumbing command, which no user's settings reword.
+    if commit and (edits := _git(suite, "diff-index", "-p", "--full-index", "HEAD", "--", ".", *_BY_RUNS)):
+        commit += sha256(edits).hexdigest().encode()
     with suite.goldset.open("rb") as file:
         return digest([file_digest(file, "sha256").hexdigest(), commit.decode().strip()])
+
+
+def _git(suite: Suite, *arguments: str) -> bytes:
+    with suppress(OSError):
+        return subprocess.run(["git", *arguments], cwd=suite.root, capture_output=True).stdout
+    return b""

@@ -3,12 +3,14 @@
 import json
 from collections.abc import Collection
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from pathlib import Path
 
 from evalkit.errors import EvalkitError
 from evalkit.files import write_whole
 from evalkit.report.terminal import render_suite
 from evalkit.report.text import printable
+from evalkit.runner.apart import in_new_process
 from evalkit.runner.bench import open_bench
 from evalkit.runner.running import run_cases
 from evalkit.scoring import judge_run, stored_baseline
@@ -27,15 +29,21 @@ class Scored:
 def score_once(suite: Suite, only: Collection[str] | None, workers_folder: Path | None) -> Scored:
     """Under xdist, the first worker to ask does the work and leaves the result for the others."""
     if workers_folder is None:
-        return _score(suite, only)
+        return _score_apart(suite, only)
     from filelock import FileLock
 
     path = workers_folder / f"{suite.name}.json"
     # One lock for all suites: two of them may need the same proxy_port.
     with FileLock(workers_folder / "lock"):
         if not path.exists():
-            write_whole(path, [json.dumps(asdict(_score(suite, only)))], durable=False)
+            write_whole(path, [json.dumps(asdict(_score_apart(suite, only)))], durable=False)
     return Scored(**json.loads(path.read_bytes()))
+
+
+def _score_apart(suite: Suite, only: Collection[str] | None) -> Scored:
+    """In pytest's own process, other tests may have imported the target, patched it or filled its caches."""
+    scored = in_new_process(partial(_score, only=only), suite, quiet=False)
+    return scored or Scored(False, f"{suite.name}: its process ended before it was scored.", ran=False)
 
 
 def _score(suite: Suite, only: Collection[str] | None) -> Scored:

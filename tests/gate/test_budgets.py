@@ -77,3 +77,46 @@ def test_a_budget_for_a_misspelt_node_is_invalid(project, model):
     recorded(project, ROUTER, ROWS, target="agent:graph")
     configure(project, target="agent:graph", gate='max = {"tokens:rga" = 1}')
     assert "names no node" in project.run("accept", code=2).out
+
+
+CACHING = """
+    from functools import cache
+    from evalkit import OpenAIChatModel
+
+    model = OpenAIChatModel("fake-model")
+
+    @cache
+    def rules():
+        return model.complete("Write the rules, in English.").text
+
+    @cache
+    def route(text):
+        model.complete("Check: " + model.complete(text).text)
+        return "a"
+
+    def run(given):
+        return rules() and route(given if isinstance(given, str) else given["ticket"]["text"])
+"""
+
+
+@pytest.mark.parametrize("given", ['a "refund"', {"ticket": {"text": 'a "refund"'}, "lang": "en"}])
+def test_a_case_is_charged_for_calls_cached_by_its_input_and_no_others(project, model, given):
+    model.reply = lambda body: "some draft"
+    project.write("agent.py", CACHING)
+    project.goldset("routing", [{"input": given, "expected": {"route": "a"}}])
+    configure(project, settings='metrics = ["model_calls"]', gate="max = {model_calls = 1}")
+    assert "1 call(s) filled a cache" in project.run("record", code=0).text
+    assert project.run("score", "--json", code=1).suite["metrics"]["model_calls"]["value"] == 2
+
+
+def test_a_sum_does_not_depend_on_the_order_of_cases(project, model):
+    latencies = {"a": 0.1, "b": 0.2, "c": 0.3}
+    recorded(project, ASKING, [routed(name) for name in latencies])
+    for name, latency in latencies.items():
+        cassette = json.loads(project.read(f"cassettes/routing/{name}.json"))
+        cassette["calls"][0]["latency"] = latency
+        project.write(f"cassettes/routing/{name}.json", json.dumps(cassette))
+    for order in ("abc", "cba"):
+        project.goldset("routing", [routed(name) for name in order])
+        usage = project.run("score", "--jobs", "1", "--json", code=0).suite["usage"]
+        assert usage["(no node)"]["latency"] == 0.6

@@ -136,3 +136,20 @@ def test_a_missing_repeated_or_mismatched_shard_is_invalid(project, shard):
     assert "do not match" in project.run("merge", first, shard("2/3"), code=2).out
     project.edit("goldsets/routing.jsonl", '"input": "case-1"', '"input": "case-2"')
     assert "do not match" in project.run("merge", first, shard("2/2"), code=2).out
+
+
+def test_shards_from_before_an_uncommitted_edit_are_invalid(project, shard):
+    commit(project)
+    stale = shard("1/2"), shard("2/2")
+    project.write("agent.py", project.read("agent.py"))  # saved again, unchanged
+    project.run("merge", *stale, code=0)
+    answer(project, **{"case-3": "b"})
+    assert "uncommitted edits" in project.run("merge", *stale, code=2).out
+    project.run("merge", shard("1/2"), shard("2/2"), code=1)
+
+
+def test_merge_says_when_the_shards_ran_another_target(project, shard):
+    assert "other settings" not in project.run("merge", shard("1/2"), shard("2/2"), code=0).out
+    project.write("old.py", project.read("agent.py"))
+    project.run("score", "--shard", "1/1", "--target", "old:run", "--save", "old.jsonl", code=0)
+    assert "other settings" in project.run("merge", "old.jsonl", code=0).out

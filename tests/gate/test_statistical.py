@@ -107,3 +107,11 @@ def test_trials_are_separate_samples_and_a_case_counts_once(project, model):
     assert (figure["value"], figure["scored"]) == (pytest.approx((1 + 0 + 2 / 3) / 3), 3)
     assert repeats == {"trials": 3, "pass_at_k": 2 / 3, "pass_all_k": 1 / 3, "unstable": ["unstable"]}
     assert "--repeat 4" in project.run("score", "--repeat", 4, code=2).out
+
+
+def test_a_rule_that_takes_a_case_from_the_model_is_no_noise(project, model):
+    recorded(project, ASKING, [routed(name, name) for name in "abcdef"], gate=STATISTICAL)
+    project.edit("agent.py", "return model", "return 'x' if text == 'a' else model")
+    assert "among the 1 case that no longer got a model's reply" in project.run("score", code=1).out
+    project.edit("agent.py", "'x' if", "'a' if")
+    project.run("score", code=0)

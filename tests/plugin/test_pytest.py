@@ -4,6 +4,7 @@ import pytest
 
 from tests.agents import ASKING, answer, lookup_suite, recorded, routed
 from tests.judges.scripted import likes_good, suite_of
+from tests.project import Project
 
 
 @pytest.mark.parametrize("options", [[], ["-n", "2"], ["."], ["goldsets/routing.jsonl"]])
@@ -90,7 +91,8 @@ def test_an_unrelated_run_loads_next_to_nothing(project):
 
         def test_modules():
             loaded = {name for name in sys.modules if name.startswith(("evalkit", "pydantic"))}
-            assert loaded == {"evalkit", "evalkit.pytest_plugin", "evalkit.root"}
+            light = ("pytest_plugin", "root", "testing", "testing.other_projects")
+            assert loaded == {"evalkit", *(f"evalkit.{name}" for name in light)}
     """
     project.write("test_own.py", test)
     assert project.pytest().code == 0
@@ -120,3 +122,44 @@ def test_the_fixture_records_replays_and_notices_a_swallowed_miss(project, model
     project.edit("test_own.py", 'complete("ping")', 'complete("pong")')
     finished = project.pytest()
     assert (finished.code, "+ pong" in finished.out) == (1, True)
+
+
+def test_a_test_that_imported_the_target_hides_no_miss(project, model):
+    recorded(project, ASKING + "\n    RULES = model.complete('Write the rules')\n", [routed("a")])
+    project.write("test_own.py", "import agent\ndef test_own(): assert agent.RULES")
+    assert project.pytest().code == 0
+    project.edit("agent.py", "Write the rules", "Write other rules")
+    finished = project.pytest()
+    assert (finished.code, "while it was imported" in finished.out) == (1, True)
+
+
+def test_a_patch_that_a_test_left_behind_hides_no_regression(project):
+    lookup_suite(project)
+    answer(project, two="b")
+    project.write("test_own.py", "import agent\nagent.run = lambda text: 'a'\ndef test_own(): assert agent")
+    assert "FAILED goldsets/routing.jsonl::verdict" in project.pytest().out
+
+
+def test_a_target_that_kills_its_process_fails(project):
+    lookup_suite(project)
+    project.write("agent.py", "import os\ndef run(text): os.kill(os.getpid(), 9)")
+    finished = project.pytest()
+    assert (finished.code, "ended before it was scored" in finished.out) == (1, True)
+
+
+def test_a_script_may_call_pytest_with_no_main_guard(project):
+    lookup_suite(project)
+    project.write("check.py", "import pytest\nprint('started')\nraise SystemExit(pytest.main(['-q']))")
+    finished = project.python("check.py")
+    assert (finished.code, finished.text.count("started"), "5 passed" in finished.out) == (0, 1, True)
+
+
+@pytest.mark.parametrize("options", [[], ["-n", "2"]])
+def test_a_project_in_a_subfolder_is_gated_when_named_and_else_pointed_out(project, options):
+    inner = Project(project.root / "service")
+    lookup_suite(inner)
+    answer(inner, two="b")
+    inner.write("test_own.py", "def test_own(): assert 1 + 1 == 2")
+    assert "FAILED service/goldsets/routing.jsonl::verdict" in project.pytest("service", *options).out
+    assert f"No verdict for the gold sets of {inner.root}" in project.pytest(*options).out
+    assert "No verdict" not in inner.pytest(*options).out

@@ -279,3 +279,28 @@ def test_a_damaged_cassette_is_reported_and_left_alone(suite, service, ask, dama
     assert words in reason(suite.score(ask))
     assert words in reason(suite.record(ask))
     assert (suite.stored(), len(service.asked)) == (damaged, 1)
+
+
+@pytest.mark.parametrize("normalise", [[], ["date"], [r"\d+"]])
+def test_no_normaliser_hides_another_model(suite, client, normalise):
+    def agent_on(model):
+        return lambda text: client.responses.create(model=model, input=text).output_text
+
+    suite.configure(normalise=normalise)
+    suite.round_trip(agent_on("gpt-4o-2024-08-06"))
+    missed = reason(suite.score(agent_on("gpt-4o-2024-11-20")))
+    assert "differs in model" in missed
+    assert "normalise" not in missed
+
+
+def test_an_azure_deployment_is_matched_and_its_host_is_not(suite, service):
+    def agent_on(deployment, endpoint=service.url):
+        client = openai.AzureOpenAI(
+            azure_endpoint=endpoint, azure_deployment=deployment, api_version="2024-10-21", api_key="test"
+        )
+        create = client.chat.completions.create
+        return lambda text: create(model="m", messages=[{"role": "user", "content": text}]) and text
+
+    suite.round_trip(agent_on("big"))
+    assert suite.score(agent_on("big", "http://127.0.0.1:9"))["verdict"] == "pass"
+    assert "differs in deployment" in reason(suite.score(agent_on("tiny")))

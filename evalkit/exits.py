@@ -1,9 +1,19 @@
-"""Keeps a target from ending the process with a status of its own choosing."""
+"""Keeps a target from choosing how the process ends, and from holding up its end."""
 
 import os
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NoReturn
+
+_SECONDS_TO_EXIT = 3
+
+
+def set_exit_deadline(status: int) -> None:
+    """Python waits for threads at exit, and a target may have left one that never ends."""
+    deadline = threading.Timer(_SECONDS_TO_EXIT, os._exit, [status])
+    deadline.daemon = True
+    deadline.start()
 
 
 @contextmanager
