@@ -141,5 +141,6 @@ _OPTIONAL: dict[str, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
     "turns": (lambda turns: list(map(_sorted, turns)), lambda turns: tuple(map(_scores, _list(turns)))),
     "yardsticks": (_sorted, _texts),
     "replies": (str, _text),
+    "verdicts": (_sorted, _texts),
     "steps": (lambda steps: list(map(_stored_step, steps)), lambda steps: tuple(map(_step, _list(steps)))),
 }

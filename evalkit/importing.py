@@ -18,8 +18,7 @@ def import_named(spec: str, role: str, suite: Suite) -> Any:
     if not module_name or not attributes:
         raise suite.error(f'the {role} "{spec}" is not module:attribute', 'Write it as in "agent:run".')
     module_name = module_name.removesuffix(".py").removeprefix("./").replace("/", ".")
-    if str(suite.root) not in sys.path:
-        sys.path.insert(0, str(suite.root))
+    sys.path[:] = [str(suite.root), *(entry for entry in sys.path if entry != str(suite.root))]
     try:
         found = import_module(module_name)
     except KeyboardInterrupt:

@@ -4,7 +4,7 @@ import dataclasses
 import json
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from enum import Enum
 from hashlib import blake2b
 from typing import Any
@@ -55,3 +55,12 @@ def _unwrap(value: Any) -> Any:
         return value.tolist()
     # Default texts hold an address, which differs by run. Joining drops a subclass of str.
     return "".join(_ADDRESS.sub("", str(value)))
+
+
+def objects_with(key: str, data: Any) -> Iterator[dict[str, Any]]:
+    """The objects in plain data that have this key, outermost and first ones first."""
+    if isinstance(data, dict) and key in data:
+        yield data
+    elif isinstance(data, dict | list):
+        for item in data.values() if isinstance(data, dict) else data:
+            yield from objects_with(key, item)

@@ -1,7 +1,8 @@
 """pytest's way in. Every pytest run loads this, so it does nothing until it finds a project's settings."""
 
+import os
+import sys
 from collections.abc import Iterator
-from itertools import chain
 from typing import TYPE_CHECKING
 
 import pytest
@@ -11,6 +12,8 @@ from evalkit.testing.other_projects import OtherProjects
 
 if TYPE_CHECKING:
     from evalkit.models.mock import MockChatModel
+
+_PATH_AT_START = list(sys.path)
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -26,13 +29,15 @@ def pytest_configure(config: pytest.Config) -> None:
     if config.getoption("no_goldsets"):
         return
     here = config.invocation_params.dir
-    named = ((here / argument.partition("::")[0]).resolve() for argument in config.args)
-    root = next(filter(None, map(find_root, chain([here, config.rootpath], named))), None)
-    config.pluginmanager.register(OtherProjects(root), "evalkit-other-projects")
+    paths = (here / argument.partition("::")[0] for argument in config.args)
+    named = [find_root(path.resolve()) for path in filter(os.path.exists, paths)]
+    root = next(filter(None, [find_root(here), find_root(config.rootpath), *named]), None)
+    config.pluginmanager.register(OtherProjects(root, named), "evalkit-other-projects")
     if root is not None:
         from evalkit.testing.collection import GoldSets
 
-        config.pluginmanager.register(GoldSets(root), "evalkit-goldsets")
+        own_path = [*map(str, config.getini("pythonpath")), *_PATH_AT_START]
+        config.pluginmanager.register(GoldSets(root, own_path), "evalkit-goldsets")
 
 
 @pytest.fixture

@@ -59,6 +59,7 @@ class Attempt:
     outcomes: list[Outcome] = field(default_factory=list)
     scores: list[dict[str, Score]] = field(default_factory=list)
     judge_calls: list[Call] = field(default_factory=list)
+    judged_by: dict[str, list[Call]] = field(default_factory=dict)  # the same calls, by metric
 
 
 class Detail(NamedTuple):
@@ -80,7 +81,8 @@ class CaseResult:
     routes: tuple[tuple[str, str | None], ...] = ()  # expected and taken, for each turn and trial
     trials: Mapping[str, tuple[float, ...]] = field(default_factory=lambda: NOTHING)  # when repeated
     turns: tuple[Mapping[str, float], ...] = ()  # each turn's lowest scores, in a conversation
-    replies: str | None = None  # a digest of every model reply that it was scored on
+    replies: str | None = None  # a digest of every model reply that the target got
+    verdicts: Mapping[str, str] = field(default_factory=lambda: NOTHING)  # that of each metric's own replies
     steps: tuple[StepDigest, ...] = ()
     yardsticks: Mapping[str, str] = field(default_factory=lambda: NOTHING)  # rubric and judge, by metric
     incidents: tuple[Incident, ...] = ()

@@ -115,11 +115,19 @@ def gate_run(
         verdict.notes.append("The service ran live, and its model calls cannot be seen without proxy_port.")
     if gate.require_current and (accepted := own or baseline):
         verdict.reasons += behind(run, accepted, gate)
+        if accepted is not baseline and not verdict.exit_code:
+            verdict.reasons += _against_own(decide(run, accepted, gate, hidden_model=hidden_model))
     if gate.min_kappa is not None or any(name.startswith("judge:") for name in run.metrics):
         from evalkit.gate.judges import assess_judges
 
         assess_judges(verdict, suite)
     return verdict
+
+
+def _against_own(verdict: SuiteVerdict) -> list[Reason]:
+    """The branch may have accepted a gain or a new case, and broken it since. The ref would not show that."""
+    reasons = verdict.reasons if verdict.exit_code else []
+    return [Reason("invalid", f"by this checkout's own baseline, {reason.text}") for reason in reasons]
 
 
 def is_recorded(suite: SuiteVerdict) -> bool:

@@ -80,7 +80,9 @@ def _without_nodes(result: CaseResult, old: CaseResult) -> str:
     for (_, was), (_, now) in zip(old.routes, result.routes, strict=False):
         if was != now:
             return f"{was or '(none)'} → {now or '(none)'}"
-    return "the model's replies differ" if result.replies != old.replies else "its output differs"
+    if result.replies != old.replies:
+        return "the model's replies differ"
+    return "its output differs" if result.verdicts == old.verdicts else "its output or its verdict differs"
 
 
 def _departures(result: CaseResult, old: CaseResult) -> Iterator[_Departure]:

@@ -33,6 +33,9 @@ def judge_statistically(checks: Sequence[Check], hidden_model: bool) -> Iterator
 
 def _losses_by_code(check: Check, pairs: _Pairs) -> Iterator[str]:
     """No fresh sample can explain these. They are two groups, so that neither hides the other's loss."""
+    metric = check.figure.metric
+    # A judge that was asked afresh is a fresh sample, for its own metric.
+    pairs = [(new, old) for new, old in pairs if new.verdicts.get(metric) in (None, old.verdicts.get(metric))]
     same = [(result, old) for result, old in pairs if result.replies == old.replies]
     yield from check.strict_loss(same, "whose model replies did not change")
     unasked = [(result, old) for result, old in pairs if old.replies and not result.replies]

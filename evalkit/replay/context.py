@@ -17,7 +17,8 @@ _bypassing: ContextVar[bool] = ContextVar("evalkit_bypassing", default=False)
 _opener: "ContextVar[Session | None]" = ContextVar("evalkit_opener", default=None)
 _open_sessions: "list[Session]" = []
 
-CARRIED: tuple[ContextVar[Any], ...] = (current_player, current_step, _bypassing, _opener)
+# What follows a case into its threads. An adapter adds its own. Each must have a default.
+CARRIED: list[ContextVar[Any]] = [current_player, current_step, _bypassing, _opener]
 
 
 def find_player() -> "Player | None":

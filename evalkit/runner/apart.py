@@ -4,7 +4,7 @@ import pickle
 import signal
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TypeVar
@@ -21,12 +21,15 @@ _START = (
 )
 
 
-def in_new_process(job: Callable[[Suite], _Result], suite: Suite, *, quiet: bool = True) -> _Result | None:
-    """None if the target ended the process."""
+def in_new_process(
+    job: Callable[[Suite], _Result], suite: Suite, *, quiet: bool = True, import_first: Sequence[str] = ()
+) -> _Result | None:
+    """None if the target ended the process. What `sys.path` has of `import_first` moves to its front."""
+    import_path = sorted(sys.path, key=lambda entry: entry not in import_first)
     output = subprocess.DEVNULL if quiet else None
     with TemporaryDirectory() as folder:
         path = Path(folder, "result")
-        orders = pickle.dumps(sys.path) + pickle.dumps((job, suite, path))
+        orders = pickle.dumps(import_path) + pickle.dumps((job, suite, path))
         subprocess.run([sys.executable, "-P", "-c", _START], input=orders, stdout=output, stderr=output)
         result: _Result | EvalkitError | None = pickle.loads(path.read_bytes()) if path.exists() else None
     if isinstance(result, EvalkitError):

@@ -81,7 +81,10 @@ def open_local_bench(
             wanted = (
                 KEYS if detailed else {key for each in metrics for key in (*each.reads, *each.also_reads)}
             )
-            reader = OutputReader(suite.settings.outputs, wanted, is_graph=target.topology is not None)
+            is_graph = target.topology is not None
+            # A graph that is stopped early may never get to run the tools that its model asks for.
+            traced_tools = target.tool_names if is_graph and suite.settings.stop_after is None else None
+            reader = OutputReader(suite.settings.outputs, wanted, is_graph, traced_tools)
             yield Bench(suite, goldset, metrics, target, reader, session, detailed)
 
 

@@ -31,7 +31,7 @@ def case_result(case: Case, trials: Sequence[Trial], bench: Bench) -> CaseResult
             result.incidents = tuple(dict.fromkeys([*result.incidents, *incidents]))
     result.routes = shared(tuple(routes))
     if made_calls:
-        result.replies = _digest_of([sorted(_replies(_calls(attempt))) for attempt in attempts], size=8)
+        _enter_replies(result, attempts)
     # Blame looks at the trial that did worst, which is the one with something to explain.
     worst = min(attempts, key=_quality) if len(attempts) > 1 else attempts[0]
     if any(outcome.trace.root.rounds for outcome in worst.outcomes):
@@ -109,8 +109,14 @@ def _routes(trial: Trial) -> list[tuple[str, str | None]]:
     return pairs
 
 
-def _calls(attempt: Attempt) -> list[Call]:
-    return [*(call for outcome in attempt.outcomes for call in outcome.trace.calls), *attempt.judge_calls]
+def _enter_replies(result: CaseResult, attempts: Sequence[Attempt]) -> None:
+    """Kept apart, since a judge's fresh verdict is noise in its own metric alone."""
+    own = ([call for outcome in each.outcomes for call in outcome.trace.calls] for each in attempts)
+    result.replies = _digest_of([sorted(_replies(calls)) for calls in own], size=8)
+    for metric in {metric for each in attempts for metric in each.judged_by}:
+        by_trial = [sorted(_replies(each.judged_by.get(metric, ()))) for each in attempts]
+        if verdicts := _digest_of(by_trial, size=8):
+            result.verdicts = {**result.verdicts, metric: verdicts}
 
 
 def _replies(calls: Iterable[Call]) -> list[str]:

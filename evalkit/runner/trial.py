@@ -88,8 +88,7 @@ class Trial:
     def _score(self) -> None:
         outcomes = self.attempt.outcomes
         cut_short = bool(self.player.incidents)
-        judging = Step()
-        current_step.set(judging)
+        current_step.set(Step(calls=self.attempt.judge_calls))
         self.player.judging = True
         for number, turn in enumerate(self.turns):
             self.player.turn = number
@@ -98,18 +97,20 @@ class Trial:
                 self.attempt.scores.append(self._unrun_scores(turn, number, cut_short))
             else:
                 self.attempt.scores.append(self._scores(turn, outcomes[number]))
-        self.attempt.judge_calls = judging.calls
 
     def _scores(self, turn: Case, outcome: Outcome) -> dict[str, Score]:
-        scores = {}
+        scores, calls = {}, self.attempt.judge_calls
         for metric in self._bench.metrics:
             if metric.applies_to(turn):
+                earlier = len(calls)
                 try:
                     score = metric.score(turn, outcome)
                 except BaseException as error:
                     score = Score(None, f"the metric failed with {self._describe(error)}")
                 if score is not None:
                     scores[metric.name] = score
+                if len(calls) > earlier:
+                    self.attempt.judged_by.setdefault(metric.name, []).extend(calls[earlier:])
         return scores
 
     def _unrun_scores(self, turn: Case, number: int, cut_short: bool | None = None) -> dict[str, Score]:

@@ -5,8 +5,9 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from evalkit.plain import plain
+from evalkit.targets.tool_rounds import tool_rounds
 from evalkit.topology import Topology
-from evalkit.trace import Step, ToolCall, Trace
+from evalkit.trace import Trace
 
 KEYS = ("route", "routes", "subtasks", "docs", "path", "tools", "state", "answer", "context")
 NEXT = "next:"
@@ -27,11 +28,18 @@ def as_state(returned: Any) -> Mapping[str, Any]:
 
 
 class OutputReader:
-    def __init__(self, outputs: Mapping[str, str], wanted: Collection[str], is_graph: bool) -> None:
+    def __init__(
+        self,
+        outputs: Mapping[str, str],
+        wanted: Collection[str],
+        is_graph: bool,
+        traced_tools: Collection[str] | None = None,
+    ) -> None:
         """`outputs` is the setting of that name. Only the `wanted` keys are read."""
         self._outputs = outputs
         self._wanted = [key for key in KEYS if key in wanted]
         self._is_graph = is_graph
+        self._traced_tools = traced_tools
 
     def read(self, state: Mapping[str, Any], trace: Trace) -> dict[str, Any]:
         """A key that the target does not output is left out."""
@@ -65,7 +73,8 @@ class OutputReader:
             return trace.path
         if key == "tools" and (self._is_graph or trace.tools or any(c.kind == "chat" for c in trace.calls)):
             rounds = [
-                [{"name": c.name, "arguments": c.arguments} for c in each] for each in _tool_rounds(trace)
+                [{"name": c.name, "arguments": c.arguments} for c in each]
+                for each in tool_rounds(trace, self._traced_tools)
             ]
             return [calls if len(calls) > 1 else calls[0] for calls in rounds]
         return _ABSENT
@@ -94,26 +103,3 @@ def _follow(path: str, state: Mapping[str, Any]) -> Any:
         if value is _ABSENT:
             break
     return value
-
-
-def _tool_rounds(trace: Trace) -> list[list[ToolCall]]:
-    """The tools that ran, else those that the model asked for. The calls within one list have no order."""
-    asked = [list(call.tool_calls) for call in trace.calls if call.tool_calls]
-    if not trace.tools:
-        return asked
-    # A node may run one reply's calls side by side, so the reply says which of them belong together.
-    together = [sorted(call.name for call in calls) for calls in asked if len(calls) > 1]
-    return _rounds_in(trace.root, together)
-
-
-def _rounds_in(step: Step, together: list[list[str]]) -> list[list[ToolCall]]:
-    one_batch = sorted(call.name for call in step.tools) in together
-    rounds = [[asked] for call in step.calls for asked in call.tool_calls if asked.hosted]
-    rounds += [list(step.tools)] if one_batch else [[call] for call in step.tools]
-    for steps in step.rounds:
-        branches = [found for inner in steps if (found := _rounds_in(inner, together))]
-        if len(branches) > 1:
-            rounds.append([call for branch in branches for calls in branch for call in calls])
-        elif branches:
-            rounds += branches[0]
-    return rounds

@@ -1,9 +1,10 @@
 """Makes pytest collect each configured gold set."""
 
+import os
 import shutil
 import tempfile
 from collections import Counter
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -22,8 +23,21 @@ if TYPE_CHECKING:
 _FOLDER = "evalkit_folder"
 
 
+def _place(path: Path, parent: pytest.Collector) -> dict[str, Any]:
+    """pytest gives every file outside its root directory the same empty id."""
+    root = parent.config.rootpath
+    if path.is_relative_to(root):
+        return {"path": path}
+    return {
+        "path": path,
+        "nodeid": Path(os.path.relpath(path, root) if path.drive == root.drive else path).as_posix(),
+    }
+
+
 class GoldSets:
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, own_path: Sequence[str]) -> None:
+        """`own_path` is the part of `sys.path` that no test added, so that it holds no test's stub."""
+        self._own_path = own_path
         self._settings_file = settings_files(root)[0].resolve()
         self._suites: dict[Path, list[Suite]] = {}
         self._problems: list[str] = []
@@ -70,10 +84,10 @@ class GoldSets:
         path = file_path.resolve()
         if path in self._suites:
             return GoldSetFile.from_parent(
-                parent, path=file_path, suites=self._suites[path], scorer=self._score
+                parent, **_place(file_path, parent), suites=self._suites[path], scorer=self._score
             )
         if path == self._settings_file and self._problems:
-            return SettingsFile.from_parent(parent, path=file_path, problems=self._problems)
+            return SettingsFile.from_parent(parent, **_place(file_path, parent), problems=self._problems)
         return None
 
     @pytest.hookimpl(wrapper=True)
@@ -81,8 +95,8 @@ class GoldSets:
         self, config: pytest.Config, items: list[pytest.Item]
     ) -> Generator[None]:
         # A gold set may be reached twice: by its own path, and inside a folder that is collected.
-        ours = {item.nodeid: item for item in items if isinstance(item, SuiteItem)}
-        items[:] = [item for item in items if ours.get(item.nodeid, item) is item]
+        kept = {item.key: item for item in items if isinstance(item, SuiteItem)}
+        items[:] = [item for item in items if not isinstance(item, SuiteItem) or kept[item.key] is item]
         collected = Counter(item.suite.name for item in items if isinstance(item, CaseItem))
         yield
         cases: dict[str, set[str]] = {}
@@ -101,7 +115,8 @@ class GoldSets:
         from evalkit.testing.results import score_once
 
         if suite.name not in self._scored:
-            self._scored[suite.name] = score_once(suite, self._selected.get(suite.name), self._workers_folder)
+            only = self._selected.get(suite.name)
+            self._scored[suite.name] = score_once(suite, only, self._workers_folder, self._own_path)
         return self._scored[suite.name]
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:

@@ -69,6 +69,7 @@ class SuiteItem(_Item):
     def __init__(self, *, suite: Suite, scorer: Scorer, **options: Any) -> None:
         super().__init__(**options)
         self.suite = suite
+        self.key: tuple[str, ...] = (suite.name,)
         self._scorer = scorer
 
 
@@ -78,6 +79,7 @@ class CaseItem(SuiteItem):
     def __init__(self, *, case: str, **options: Any) -> None:
         super().__init__(**options)
         self.case = case
+        self.key += (case,)
 
     def runtest(self) -> None:
         scored = self._scorer(self.suite)

@@ -10,16 +10,24 @@ from evalkit.root import find_root
 
 
 class OtherProjects:
-    def __init__(self, root: Path | None) -> None:
+    def __init__(self, root: Path | None, named: list[Path | None]) -> None:
+        """`named` has the root of each path that pytest was given."""
+        self._named = named
         self._has_root = root is not None
         self._known = {root.resolve()} if root else set()
         self._root_of = cache(find_root)
+
+    def pytest_collection(self) -> None:
+        for root in self._named:
+            self._warn_once(root)
 
     def pytest_collect_file(self, file_path: Path) -> None:
         # Within a project, other settings with no tests under them are more likely a test's fixture.
         if self._has_root and not (file_path.match("test_*.py") or file_path.match("*_test.py")):
             return
-        root = self._root_of(file_path.parent)
+        self._warn_once(self._root_of(file_path.parent))
+
+    def _warn_once(self, root: Path | None) -> None:
         if root is not None and root.resolve() not in self._known:
             self._known.add(root.resolve())
             text = f"No verdict for the gold sets of {root}. Run pytest in that folder."

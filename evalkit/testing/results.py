@@ -1,7 +1,7 @@
 """Scores a suite once for a whole pytest run, however many workers ask about its cases."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
@@ -26,23 +26,25 @@ class Scored:
     warnings: list[str] = field(default_factory=list)  # shown even when it passed
 
 
-def score_once(suite: Suite, only: Collection[str] | None, workers_folder: Path | None) -> Scored:
+def score_once(
+    suite: Suite, only: Collection[str] | None, workers_folder: Path | None, own_path: Sequence[str]
+) -> Scored:
     """Under xdist, the first worker to ask does the work and leaves the result for the others."""
     if workers_folder is None:
-        return _score_apart(suite, only)
+        return _score_apart(suite, only, own_path)
     from filelock import FileLock
 
     path = workers_folder / f"{suite.name}.json"
     # One lock for all suites: two of them may need the same proxy_port.
     with FileLock(workers_folder / "lock"):
         if not path.exists():
-            write_whole(path, [json.dumps(asdict(_score_apart(suite, only)))], durable=False)
+            write_whole(path, [json.dumps(asdict(_score_apart(suite, only, own_path)))], durable=False)
     return Scored(**json.loads(path.read_bytes()))
 
 
-def _score_apart(suite: Suite, only: Collection[str] | None) -> Scored:
+def _score_apart(suite: Suite, only: Collection[str] | None, own_path: Sequence[str]) -> Scored:
     """In pytest's own process, other tests may have imported the target, patched it or filled its caches."""
-    scored = in_new_process(partial(_score, only=only), suite, quiet=False)
+    scored = in_new_process(partial(_score, only=only), suite, quiet=False, import_first=own_path)
     return scored or Scored(False, f"{suite.name}: its process ended before it was scored.", ran=False)
 
 

@@ -56,6 +56,18 @@ def test_a_branch_may_accept_its_own_gains_and_must_under_require_current(projec
     project.run("score", *REF, code=0)
 
 
+@pytest.mark.parametrize("case", ["one", "new"])
+def test_a_branch_cannot_break_what_it_accepted_under_require_current(project, case):
+    rows = lookup_suite(project, gate="require_current = true", one="b")
+    commit(project)
+    project.goldset("routing", [*rows, routed("new")])
+    answer(project, one="a", new="a")
+    project.run("accept", code=0)
+    project.run("score", *REF, code=0)
+    answer(project, **{case: "b"})
+    assert "own baseline, routing_accuracy fell" in project.run("score", *REF, code=2).out
+
+
 def test_a_branch_cannot_drop_a_saved_finding(project):
     lookup_suite(project)
     saved = project.write("reports/stress/routing.jsonl", '{"format": 1, "case": "one", "faults": []}\n')
@@ -146,6 +158,14 @@ def test_shards_from_before_an_uncommitted_edit_are_invalid(project, shard):
     answer(project, **{"case-3": "b"})
     assert "uncommitted edits" in project.run("merge", *stale, code=2).out
     project.run("merge", shard("1/2"), shard("2/2"), code=1)
+
+
+def test_shards_from_before_an_edit_elsewhere_in_the_repository_are_invalid(project, shard):
+    project.write("../library.py", "ROUTE = 'a'")
+    commit(project)
+    stale = shard("1/2"), shard("2/2")
+    project.write("../library.py", "ROUTE = 'b'")
+    assert "uncommitted edits" in project.run("merge", *stale, code=2).out
 
 
 def test_merge_says_when_the_shards_ran_another_target(project, shard):

@@ -7,6 +7,7 @@ import pytest
 from scipy.stats import binomtest
 
 from tests.agents import ASKING, answer, configure, lookup_suite, recorded, routed
+from tests.judges.scripted import ruling
 
 STATISTICAL = 'mode = "statistical"'
 
@@ -115,3 +116,25 @@ def test_a_rule_that_takes_a_case_from_the_model_is_no_noise(project, model):
     assert "among the 1 case that no longer got a model's reply" in project.run("score", code=1).out
     project.edit("agent.py", "'x' if", "'a' if")
     project.run("score", code=0)
+
+
+@pytest.mark.parametrize(
+    ("edit", "among"),
+    [
+        (("return model", "return 'x' if text == 'a' else model"), "that no longer got a model's reply"),
+        ((".text", ".text.replace('a', 'x')"), "whose model replies did not change"),
+    ],
+)
+def test_a_judges_fresh_verdict_is_noise_in_its_own_metric_alone(project, model, edit, among):
+    def reply(verdict):
+        return lambda body: ruling(verdict) if body["model"] == "j" else body["messages"][-1]["content"]
+
+    model.reply = reply("yes")
+    settings = 'metrics = ["routing_accuracy", "judge:completeness"]\n[judge]\nmodel = "j"'
+    recorded(project, ASKING, [routed(name, name) for name in "abcdef"], settings=settings, gate=STATISTICAL)
+    model.reply = reply("no")
+    project.edit("agent.py", *edit)
+    project.run("record", code=0)
+    finished = project.run("score", "--json", code=1)
+    assert among in finished.json["reasons"][0]
+    assert [each["verdict"] for each in finished.suite["metrics"].values()] == ["fail", "inconclusive"]

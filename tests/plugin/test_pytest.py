@@ -163,3 +163,44 @@ def test_a_project_in_a_subfolder_is_gated_when_named_and_else_pointed_out(proje
     assert "FAILED service/goldsets/routing.jsonl::verdict" in project.pytest("service", *options).out
     assert f"No verdict for the gold sets of {inner.root}" in project.pytest(*options).out
     assert "No verdict" not in inner.pytest(*options).out
+
+
+@pytest.mark.parametrize("options", [[], ["-n", "2"]])
+@pytest.mark.parametrize("broken", ["first", "second"])
+def test_gold_sets_outside_the_root_directory_each_get_a_verdict(project, broken, options):
+    inner = Project(project.root / "service")
+    settings = ""
+    for name in ("first", "second"):
+        project.goldset(name, [routed("one")])
+        inner.write(f"{name}.py", "def run(text): return 'a'")
+        settings += f'[suites.{name}]\ntarget = "{name}:run"\ngoldset = "../goldsets/{name}.jsonl"\n'
+    inner.write("evalkit.toml", settings)
+    inner.write("pytest.ini", "[pytest]\n")
+    inner.run("accept", code=0)
+    inner.write(f"{broken}.py", "def run(text): return 'b'")
+    finished = inner.pytest(*options)
+    assert (finished.code, "1 failed, 3 passed" in finished.out) == (1, True), finished.text
+    assert f"FAILED ../goldsets/{broken}.jsonl::verdict" in finished.out
+
+
+@pytest.mark.parametrize("folder", [".", "src"])
+@pytest.mark.parametrize("beside", ["conftest.py", "test_own.py"])
+def test_a_stub_among_the_tests_is_not_taken_for_the_target(project, folder, beside):
+    lookup_suite(project)
+    (project.root / "agent.py").unlink()
+    project.write(f"{folder}/agent.py", "def run(text): return 'b'")
+    project.write("pytest.ini", f"[pytest]\npythonpath = {folder}\n")
+    project.write("tests/agent.py", "def run(text): return 'a'")
+    project.write(f"tests/{beside}", "def test_own(): assert 1 + 1 == 2")
+    assert "FAILED goldsets/routing.jsonl::verdict" in project.pytest().out
+
+
+def test_a_second_project_that_is_named_is_pointed_out(project):
+    first, second = Project(project.root / "first"), Project(project.root / "second")
+    for each in (first, second):
+        lookup_suite(each)
+    assert f"No verdict for the gold sets of {second.root}" in project.pytest("first", "second").out
+
+
+def test_a_path_that_cannot_exist_is_left_to_pytest(project):
+    assert "file or directory not found" in project.pytest("x" * 300).err

@@ -1,6 +1,6 @@
 """LangChain's messages as plain data."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -28,15 +28,6 @@ def _without_ids(data: Any, in_message: bool) -> Any:
         return {key: _without_ids(item, False) for key, item in data.items()}
     kept = (key for key in data if key not in _INCIDENTAL)
     return {key: _without_ids(data[key], key not in _USERS_OWN) for key in kept}
-
-
-def objects_with(key: str, data: Any) -> Iterator[dict[str, Any]]:
-    """The objects in plain data that have this key, outermost and first ones first."""
-    if isinstance(data, dict) and key in data:
-        yield data
-    elif isinstance(data, dict | list):
-        for item in data.values() if isinstance(data, dict) else data:
-            yield from objects_with(key, item)
 
 
 def last_reply(state: Mapping[str, Any]) -> str | None:

@@ -11,8 +11,8 @@ from langchain_core.tracers.context import register_configure_hook
 from langgraph.errors import GraphBubbleUp
 
 from evalkit.errors import describe
-from evalkit.plain import plain
-from evalkit.targets.langgraph.messages import objects_with, steady
+from evalkit.plain import objects_with, plain
+from evalkit.targets.langgraph.messages import steady
 from evalkit.trace import Step, ToolCall, current_step
 
 
