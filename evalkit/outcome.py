@@ -6,6 +6,9 @@ from typing import Any
 
 from evalkit.trace import Trace
 
+# In an output: tools that the model asked for and `tools` leaves out, though they could have run unseen.
+MAYBE_RAN = "maybe_ran"
+
 
 @dataclass(slots=True)
 class Outcome:

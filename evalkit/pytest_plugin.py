@@ -1,7 +1,6 @@
 """pytest's way in. Every pytest run loads this, so it does nothing until it finds a project's settings."""
 
 import os
-import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -12,8 +11,6 @@ from evalkit.testing.other_projects import OtherProjects
 
 if TYPE_CHECKING:
     from evalkit.models.mock import MockChatModel
-
-_PATH_AT_START = list(sys.path)
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -36,8 +33,7 @@ def pytest_configure(config: pytest.Config) -> None:
     if root is not None:
         from evalkit.testing.collection import GoldSets
 
-        own_path = [*map(str, config.getini("pythonpath")), *_PATH_AT_START]
-        config.pluginmanager.register(GoldSets(root, own_path), "evalkit-goldsets")
+        config.pluginmanager.register(GoldSets(root), "evalkit-goldsets")
 
 
 @pytest.fixture

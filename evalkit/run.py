@@ -81,8 +81,8 @@ class CaseResult:
     routes: tuple[tuple[str, str | None], ...] = ()  # expected and taken, for each turn and trial
     trials: Mapping[str, tuple[float, ...]] = field(default_factory=lambda: NOTHING)  # when repeated
     turns: tuple[Mapping[str, float], ...] = ()  # each turn's lowest scores, in a conversation
-    replies: str | None = None  # a digest of every model reply that the target got
-    verdicts: Mapping[str, str] = field(default_factory=lambda: NOTHING)  # that of each metric's own replies
+    replies: str | None = None  # a digest of each model reply that the target got, with spaces between
+    verdicts: Mapping[str, str] = field(default_factory=lambda: NOTHING)  # the same, of each metric's judge
     steps: tuple[StepDigest, ...] = ()
     yardsticks: Mapping[str, str] = field(default_factory=lambda: NOTHING)  # rubric and judge, by metric
     incidents: tuple[Incident, ...] = ()

@@ -88,6 +88,10 @@ def compare_files(
     if moved := next((name for name in shared if first[name].input != second[name].input), None):
         cause = f"row {quoted(moved)} has another input in {shown(a)}"
         raise bad_input(shown(b), cause, "Compare two runs of one gold set.")
+    if not any(rows[name].answers[0].text for rows in (first, second) for name in shared):
+        raise bad_input(
+            shown(b), f"no row has an answer, here or in {shown(a)}", 'Have the target return "answer".'
+        )
     project = load_project()
     chosen = choose_judge(project, metric, suite)
     reads_passages = "context" in chosen.judge.rubric.uses

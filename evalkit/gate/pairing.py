@@ -94,6 +94,10 @@ def _moves(
         for name in result.yardsticks.keys() & old.yardsticks.keys():
             if result.yardsticks[name] != old.yardsticks[name]:
                 yield f"the rubric or judge of {name} changed"
+    if result.trials or old.trials:
+        yield from _other_trials(result, old)
+    if result.turns and not (result.error or result.incidents or old.error):
+        yield from _other_turns(result, old)
     if result.scores.keys() == old.scores.keys() and not result.unscored and not old.unscored:
         return
     now, then = {*result.scores, *result.unscored}, {*old.scores, *old.unscored}
@@ -102,3 +106,19 @@ def _moves(
         yield from (f"{name} is not in the baseline" for name in sorted(now - then) if name in gated)
     gone = (name for name in sorted(then - now) if not (old.error and name in run.metrics))
     yield from (f"the baseline's {name} is gone" for name in gone if not run.narrowed or name in run.metrics)
+
+
+def _other_trials(result: CaseResult, old: CaseResult) -> Iterator[str]:
+    """Means over different trials show gains that are none, and those would offset a loss."""
+    for name in result.scores.keys() & old.scores.keys():
+        now, then = (len(each.trials.get(name, ())) or 1 for each in (result, old))
+        if now != then and result.scores[name] != old.scores[name]:
+            yield f"repeat is {now}, but was {then} in the baseline"
+            return
+
+
+def _other_turns(result: CaseResult, old: CaseResult) -> Iterator[str]:
+    """A custom metric may stop applying to a turn, and the mean of the others would hide that."""
+    gone = {name for now, then in zip(result.turns, old.turns, strict=False) for name in then.keys() - now}
+    for name in sorted(gone.intersection(result.scores)):
+        yield f"the baseline's {name} is gone from a turn"

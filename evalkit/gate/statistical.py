@@ -1,5 +1,6 @@
 """Statistical mode: tells a real drop from the noise of a fresh sample."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from evalkit.gate.figures import combined, number, routes_of
@@ -34,12 +35,20 @@ def judge_statistically(checks: Sequence[Check], hidden_model: bool) -> Iterator
 def _losses_by_code(check: Check, pairs: _Pairs) -> Iterator[str]:
     """No fresh sample can explain these. They are two groups, so that neither hides the other's loss."""
     metric = check.figure.metric
-    # A judge that was asked afresh is a fresh sample, for its own metric.
-    pairs = [(new, old) for new, old in pairs if new.verdicts.get(metric) in (None, old.verdicts.get(metric))]
-    same = [(result, old) for result, old in pairs if result.replies == old.replies]
+    replayed = [
+        (result, old)
+        for result, old in pairs
+        if not _has_fresh(result.replies, old.replies)
+        and not _has_fresh(result.verdicts.get(metric), old.verdicts.get(metric))
+    ]
+    same = [(result, old) for result, old in replayed if result.replies == old.replies]
     yield from check.strict_loss(same, "whose model replies did not change")
-    unasked = [(result, old) for result, old in pairs if old.replies and not result.replies]
-    yield from check.strict_loss(unasked, "that no longer got a model's reply")
+    fewer = [(result, old) for result, old in replayed if result.replies != old.replies]
+    yield from check.strict_loss(fewer, "that no longer got a model's reply")
+
+
+def _has_fresh(replies: str | None, before: str | None) -> bool:
+    return replies != before and bool(Counter((replies or "").split()) - Counter((before or "").split()))
 
 
 def _detect(check: Check) -> float:

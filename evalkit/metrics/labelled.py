@@ -17,7 +17,7 @@ from evalkit.metrics.shapes import (
     as_tool_rounds,
     as_tools,
 )
-from evalkit.outcome import Outcome
+from evalkit.outcome import MAYBE_RAN, Outcome
 from evalkit.run import MACRO_F1, Score
 from evalkit.topology import Topology
 
@@ -77,8 +77,16 @@ def names_of(node: str) -> set[str]:
 
 def _ran_forbidden(case: Case, outcome: Outcome, topology: Topology | None = None) -> bool:
     nodes = {name for node in as_labels(outcome.output.get("path")) for name in names_of(node)}
-    called = {call.name for call in as_tools(outcome.output.get("tools"))}
-    return not (nodes | called).isdisjoint(case.expected["forbidden"])
+    called = {call.name for call in (*as_tools(outcome.output.get("tools")), *outcome.trace.tools)}
+    return not nodes.union(called, outcome.output.get(MAYBE_RAN, ())).isdisjoint(case.expected["forbidden"])
+
+
+def _avoided(case: Case, outcome: Outcome) -> Score:
+    if _ran_forbidden(case, outcome):
+        return Score(0.0)
+    if not all(call.name for call in as_tools(outcome.output.get("tools"))):
+        return Score(None, 'a call in the target\'s "tools" has no "name"')
+    return Score(1.0)
 
 
 def at_k(family: str, k: int) -> Metric:
@@ -106,7 +114,7 @@ _FIXED = [
     _comparing("answer_match:exact", "answer", as_text, matching.answer_exact),
     Metric(
         "forbidden_avoided",
-        lambda case, outcome: Score(float(not _ran_forbidden(case, outcome))),
+        _avoided,
         "forbidden",
         ("path", "tools"),
         already_wrong=_ran_forbidden,

@@ -1,6 +1,5 @@
 """Turns a suite's metric names into metrics."""
 
-import math
 import re
 from collections.abc import Callable, Collection
 from typing import Any
@@ -15,6 +14,7 @@ from evalkit.outcome import Outcome
 from evalkit.run import BUDGETS, Score, is_budget
 from evalkit.settings.suite import Suite
 
+_LARGEST = 1e100  # sums and squares of scores must not overflow
 _AT_K = re.compile(rf"({'|'.join(AT_K)})@([1-9][0-9]{{0,8}})")
 _KNOWN = [*BY_NAME, *BUDGETS, *(f"{family}@K" for family in AT_K), "judge:<rubric>", "module:function"]
 
@@ -106,8 +106,8 @@ def _custom(name: str, function: Callable[[Case, Outcome], Any]) -> Metric:
         value = function(case, outcome)
         if value is NotImplemented:
             return None
-        if hasattr(value, "__float__") and math.isfinite(value):
+        if hasattr(value, "__float__") and abs(float(value)) < _LARGEST:
             return Score(float(value))
-        return Score(None, f"the metric returned {value!r:.60}, not a finite number")
+        return Score(None, f"the metric returned {value!r:.60}, not a finite number below {_LARGEST:g}")
 
     return Metric(name, score, also_reads=(*DEFAULTS, "context"))

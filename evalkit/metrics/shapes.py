@@ -55,7 +55,7 @@ def _tool_call(call: Any) -> ToolCall:
     if isinstance(arguments, str):
         with suppress(ValueError, RecursionError):
             arguments = json.loads(arguments)
-    return ToolCall(as_label(call.get("name")), arguments)
+    return ToolCall(as_text(call.get("name")), arguments)
 
 
 def as_steps(path: list[str], traced: Step) -> Step:

@@ -22,14 +22,13 @@ _START = (
 
 
 def in_new_process(
-    job: Callable[[Suite], _Result], suite: Suite, *, quiet: bool = True, import_first: Sequence[str] = ()
+    job: Callable[[Suite], _Result], suite: Suite, *, quiet: bool = True, import_path: Sequence[str] = ()
 ) -> _Result | None:
-    """None if the target ended the process. What `sys.path` has of `import_first` moves to its front."""
-    import_path = sorted(sys.path, key=lambda entry: entry not in import_first)
+    """None if the target ended the process."""
     output = subprocess.DEVNULL if quiet else None
     with TemporaryDirectory() as folder:
         path = Path(folder, "result")
-        orders = pickle.dumps(import_path) + pickle.dumps((job, suite, path))
+        orders = pickle.dumps(import_path or sys.path) + pickle.dumps((job, suite, path))
         subprocess.run([sys.executable, "-P", "-c", _START], input=orders, stdout=output, stderr=output)
         result: _Result | EvalkitError | None = pickle.loads(path.read_bytes()) if path.exists() else None
     if isinstance(result, EvalkitError):

@@ -19,6 +19,7 @@ from evalkit.targets.base import Target
 from evalkit.targets.function import LoggedRows
 from evalkit.targets.loading import load_target
 from evalkit.targets.outputs import KEYS, OutputReader
+from evalkit.targets.tool_rounds import ToolReader
 
 
 @dataclass(frozen=True)
@@ -83,8 +84,8 @@ def open_local_bench(
             )
             is_graph = target.topology is not None
             # A graph that is stopped early may never get to run the tools that its model asks for.
-            traced_tools = target.tool_names if is_graph and suite.settings.stop_after is None else None
-            reader = OutputReader(suite.settings.outputs, wanted, is_graph, traced_tools)
+            tools = ToolReader(target.tool_names, is_graph) if suite.settings.stop_after is None else None
+            reader = OutputReader(suite.settings.outputs, wanted, is_graph, tools)
             yield Bench(suite, goldset, metrics, target, reader, session, detailed)
 
 

@@ -112,19 +112,24 @@ def _routes(trial: Trial) -> list[tuple[str, str | None]]:
 def _enter_replies(result: CaseResult, attempts: Sequence[Attempt]) -> None:
     """Kept apart, since a judge's fresh verdict is noise in its own metric alone."""
     own = ([call for outcome in each.outcomes for call in outcome.trace.calls] for each in attempts)
-    result.replies = _digest_of([sorted(_replies(calls)) for calls in own], size=8)
+    result.replies = _marks(own)
     for metric in {metric for each in attempts for metric in each.judged_by}:
-        by_trial = [sorted(_replies(each.judged_by.get(metric, ()))) for each in attempts]
-        if verdicts := _digest_of(by_trial, size=8):
+        if verdicts := _marks(each.judged_by.get(metric, ()) for each in attempts):
             result.verdicts = {**result.verdicts, metric: verdicts}
+
+
+def _marks(trials: Iterable[Iterable[Call]]) -> str | None:
+    """A short digest of each reply, so that fewer replies can be told from other ones."""
+    marks = (digest([at, reply], _SHORT) for at, calls in enumerate(trials) for reply in _replies(calls))
+    return " ".join(sorted(marks)) or None
 
 
 def _replies(calls: Iterable[Call]) -> list[str]:
     return [call.reply_digest for call in calls if call.reply_digest]
 
 
-def _digest_of(parts: Sequence[object], size: int = _SHORT) -> str | None:
-    return digest(parts, size) if any(parts) else None
+def _digest_of(parts: Sequence[object]) -> str | None:
+    return digest(parts, _SHORT) if any(parts) else None
 
 
 def _step_digest(step: Step) -> StepDigest:

@@ -14,6 +14,10 @@ from evalkit.runner.tally import add_evidence, add_usage
 from evalkit.runner.trial import Trial
 
 Watcher = Callable[[CaseResult, list[Trial]], None]
+_UNASKED = (
+    "Some trials of a case asked the model, and others did not. If the target caches replies, "
+    "repeat makes it look steadier and cheaper than it is: turn its cache off."
+)
 
 
 def run_cases(
@@ -49,6 +53,8 @@ def run_cases(
             if trial.player.counts or result.steps:
                 run.calls.update(trial.player.counts)
                 add_usage(run.usage, trial.attempt, prices)
+        if len(trials) > 1 and _UNASKED not in run.warnings and _some_never_asked(trials):
+            run.warnings.append(_UNASKED)
         if watch is not None:
             watch(result, trials)
 
@@ -72,3 +78,11 @@ def run_cases(
     run.problems += bench.target.problems()
     check_soundness(run)
     return run
+
+
+def _some_never_asked(trials: list[Trial]) -> bool:
+    asked = (
+        any(call.kind == "chat" for each in trial.attempt.outcomes for call in each.trace.calls)
+        for trial in trials
+    )
+    return len(set(asked)) > 1

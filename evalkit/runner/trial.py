@@ -74,6 +74,10 @@ class Trial:
                 state = as_state(
                     conversation(turn.input if isinstance(turn.input, str) else deepcopy(turn.input))
                 )
+                if number + 1 < len(self.turns):  # the next turn may change the very object that it returned
+                    from evalkit.graph.state import detached
+
+                    state = detached(dict(state))
                 outcome = Outcome(self._bench.reader.read(state, trace), state, trace)
             except BaseException as error:
                 outcome = Outcome(NOTHING, NOTHING, trace, self._describe(error), error)

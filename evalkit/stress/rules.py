@@ -84,7 +84,7 @@ class Rules:
         ran = Outcome(output, outcome.state, outcome.trace)
         for name in turn.expected.get("forbidden", ()):
             score = BY_NAME["forbidden_avoided"].score(Case(turn.id, None, {"forbidden": [name]}), ran)
-            if score and not score.value:
+            if score and score.value == 0:
                 yield Weakness("forbidden", name, f'"{name}" ran, which the case forbids')
 
     def _check(self, name: str, trace: StressTrace) -> Weakness | None:

@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -14,6 +15,8 @@ class FunctionTarget(Target):
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
+        # Not imported here, since most functions never load the graph runtime.
+        self.tool_names = frozenset(getattr(sys.modules.get("evalkit.graph.tools"), "tool_names", ()))
         try:
             self._extras = {"conversation", "history"} & set(list(inspect.signature(function).parameters)[1:])
         except ValueError:  # some built-ins have no signature

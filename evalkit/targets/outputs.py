@@ -4,8 +4,9 @@ import dataclasses
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
+from evalkit.outcome import MAYBE_RAN
 from evalkit.plain import plain
-from evalkit.targets.tool_rounds import tool_rounds
+from evalkit.targets.tool_rounds import ToolReader
 from evalkit.topology import Topology
 from evalkit.trace import Trace
 
@@ -33,13 +34,13 @@ class OutputReader:
         outputs: Mapping[str, str],
         wanted: Collection[str],
         is_graph: bool,
-        traced_tools: Collection[str] | None = None,
+        tools: ToolReader | None = None,
     ) -> None:
         """`outputs` is the setting of that name. Only the `wanted` keys are read."""
         self._outputs = outputs
         self._wanted = [key for key in KEYS if key in wanted]
         self._is_graph = is_graph
-        self._traced_tools = traced_tools
+        self._tools = tools or ToolReader()
 
     def read(self, state: Mapping[str, Any], trace: Trace) -> dict[str, Any]:
         """A key that the target does not output is left out."""
@@ -48,7 +49,15 @@ class OutputReader:
             value = self._find(key, state, trace)
             if value is not _ABSENT and value is not None:
                 output[key] = plain(value)
+        if "tools" in self._wanted and not self._names_its_tools(state, output):
+            rounds = self._tools.rounds(trace) if "tools" in output else []
+            listed = {call.name for calls in rounds for call in calls}
+            if unlisted := self._tools.maybe_ran(trace) - listed:
+                output[MAYBE_RAN] = sorted(unlisted)
         return output
+
+    def _names_its_tools(self, state: Mapping[str, Any], output: Mapping[str, Any]) -> bool:
+        return "tools" in output and ("tools" in self._outputs or ("tools" in state and not self._is_graph))
 
     def read_decided(self, trace: Trace, topology: Topology) -> dict[str, Any]:
         """Of a trace that was cut short: the routes already taken, and the path and tools so far."""
@@ -74,7 +83,7 @@ class OutputReader:
         if key == "tools" and (self._is_graph or trace.tools or any(c.kind == "chat" for c in trace.calls)):
             rounds = [
                 [{"name": c.name, "arguments": c.arguments} for c in each]
-                for each in tool_rounds(trace, self._traced_tools)
+                for each in self._tools.rounds(trace)
             ]
             return [calls if len(calls) > 1 else calls[0] for calls in rounds]
         return _ABSENT

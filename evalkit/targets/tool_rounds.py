@@ -1,29 +1,47 @@
 """Says which calls to tools a trace is scored on. The calls within one round have no order."""
 
 from collections.abc import Collection
+from dataclasses import dataclass
 
 from evalkit.plain import objects_with, plain
-from evalkit.trace import Step, ToolCall, Trace
+from evalkit.trace import Call, Step, ToolCall, Trace
 
 
-def tool_rounds(trace: Trace, seen_when_run: Collection[str] | None) -> list[list[ToolCall]]:
-    """The tools that ran, else those that the model asked for.
+@dataclass(frozen=True)
+class ToolReader:
+    """A traced tool counts when it runs. Of any other, only the model's request can be seen."""
 
-    `seen_when_run` names the traced tools of a graph that runs to its end. Asking is not enough for those.
-    """
-    asked = [list(call.tool_calls) for call in trace.calls if call.tool_calls]
-    if trace.tools:
-        # A node may run one reply's calls side by side, so the reply says which of them belong together.
-        together = [sorted(call.name for call in calls) for calls in asked if len(calls) > 1]
-        return _rounds_in(trace.root, together)
-    if seen_when_run is None or not asked:
-        return asked
-    unanswered = _left_unanswered(trace)
+    traced: Collection[str] = ()
+    is_graph: bool = False  # a function that runs no traced tool is scored on all that its model asks for
 
-    def may_have_run(call: ToolCall) -> bool:
-        return call.hosted or not (unanswered or call.name in seen_when_run)
+    def rounds(self, trace: Trace) -> list[list[ToolCall]]:
+        ran, untraced = {call.name for call in trace.tools}, self.maybe_ran(trace)
+        if ran:
+            # A tool that the request forces is how several libraries ask for structured output.
+            untraced &= {
+                asked.name for call in trace.calls if not _is_forced(call) for asked in call.tool_calls
+            }
+        elif untraced and self.is_graph and _left_unanswered(trace):
+            untraced = set()
+        asked = [list(call.tool_calls) for call in trace.calls if call.tool_calls]
+        if ran and not untraced:
+            # A node may run one reply's calls side by side, so the reply says which of them belong together.
+            together = [sorted(call.name for call in calls) for calls in asked if len(calls) > 1]
+            return _rounds_in(trace.root, together)
+        counted, unasked = ran | untraced, ran - {call.name for calls in asked for call in calls}
+        kept = ([call for call in calls if call.hosted or call.name in counted] for calls in asked)
+        return [*filter(None, kept), *([call] for call in trace.tools if call.name in unasked)]
 
-    return [kept for calls in asked if (kept := list(filter(may_have_run, calls)))]
+    def maybe_ran(self, trace: Trace) -> set[str]:
+        """The tools that the model asked for, and that could have run unseen."""
+        ran = {call.name for call in trace.tools}
+        asked = {asked.name for call in trace.calls for asked in call.tool_calls if not asked.hosted}
+        return asked.difference(ran, self.traced) if ran or self.is_graph else asked
+
+
+def _is_forced(call: Call) -> bool:
+    choice = call.request.get("tool_choice") if isinstance(call.request, dict) else None
+    return (choice.get("type") if isinstance(choice, dict) else choice) not in (None, "auto")
 
 
 def _left_unanswered(trace: Trace) -> bool:

@@ -4,7 +4,7 @@ import os
 import shutil
 import tempfile
 from collections import Counter
-from collections.abc import Generator, Sequence
+from collections.abc import Generator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -35,9 +35,7 @@ def _place(path: Path, parent: pytest.Collector) -> dict[str, Any]:
 
 
 class GoldSets:
-    def __init__(self, root: Path, own_path: Sequence[str]) -> None:
-        """`own_path` is the part of `sys.path` that no test added, so that it holds no test's stub."""
-        self._own_path = own_path
+    def __init__(self, root: Path) -> None:
         self._settings_file = settings_files(root)[0].resolve()
         self._suites: dict[Path, list[Suite]] = {}
         self._problems: list[str] = []
@@ -116,7 +114,7 @@ class GoldSets:
 
         if suite.name not in self._scored:
             only = self._selected.get(suite.name)
-            self._scored[suite.name] = score_once(suite, only, self._workers_folder, self._own_path)
+            self._scored[suite.name] = score_once(suite, only, self._workers_folder)
         return self._scored[suite.name]
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:

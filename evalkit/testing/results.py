@@ -1,7 +1,8 @@
 """Scores a suite once for a whole pytest run, however many workers ask about its cases."""
 
 import json
-from collections.abc import Collection, Sequence
+import sys
+from collections.abc import Collection
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
@@ -26,26 +27,34 @@ class Scored:
     warnings: list[str] = field(default_factory=list)  # shown even when it passed
 
 
-def score_once(
-    suite: Suite, only: Collection[str] | None, workers_folder: Path | None, own_path: Sequence[str]
-) -> Scored:
+def score_once(suite: Suite, only: Collection[str] | None, workers_folder: Path | None) -> Scored:
     """Under xdist, the first worker to ask does the work and leaves the result for the others."""
     if workers_folder is None:
-        return _score_apart(suite, only, own_path)
+        return _score_apart(suite, only)
     from filelock import FileLock
 
     path = workers_folder / f"{suite.name}.json"
     # One lock for all suites: two of them may need the same proxy_port.
     with FileLock(workers_folder / "lock"):
         if not path.exists():
-            write_whole(path, [json.dumps(asdict(_score_apart(suite, only, own_path)))], durable=False)
+            write_whole(path, [json.dumps(asdict(_score_apart(suite, only)))], durable=False)
     return Scored(**json.loads(path.read_bytes()))
 
 
-def _score_apart(suite: Suite, only: Collection[str] | None, own_path: Sequence[str]) -> Scored:
+def _score_apart(suite: Suite, only: Collection[str] | None) -> Scored:
     """In pytest's own process, other tests may have imported the target, patched it or filled its caches."""
-    scored = in_new_process(partial(_score, only=only), suite, quiet=False, import_first=own_path)
+    import_path = sorted(sys.path, key=_holds_tests)
+    scored = in_new_process(partial(_score, only=only), suite, quiet=False, import_path=import_path)
     return scored or Scored(False, f"{suite.name}: its process ended before it was scored.", ran=False)
+
+
+def _holds_tests(entry: str) -> bool:
+    """pytest puts such a folder first, where a stub would be taken for the target."""
+    folder = Path(entry)
+    if folder.name in ("site-packages", "dist-packages"):
+        return False
+    patterns = ("conftest.py", "test_*.py", "*_test.py")
+    return folder.name in ("test", "tests") or any(any(folder.glob(pattern)) for pattern in patterns)
 
 
 def _score(suite: Suite, only: Collection[str] | None) -> Scored:

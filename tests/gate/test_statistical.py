@@ -138,3 +138,38 @@ def test_a_judges_fresh_verdict_is_noise_in_its_own_metric_alone(project, model,
     finished = project.run("score", "--json", code=1)
     assert among in finished.json["reasons"][0]
     assert [each["verdict"] for each in finished.suite["metrics"].values()] == ["fail", "inconclusive"]
+
+
+def test_a_call_that_the_code_dropped_is_no_noise(project, model):
+    twice = ASKING + "\n    def checked(text): return run(text) if run('Is it safe?') else 'x'\n"
+    recorded(
+        project, twice, [routed(name, name) for name in "abcdef"], gate=STATISTICAL, target="agent:checked"
+    )
+    project.edit("agent.py", "else 'x'", "and text != 'a' else 'x'")
+    assert "among the 1 case that no longer got a model's reply" in project.run("score", code=1).out
+
+
+def test_a_turn_that_the_judge_is_no_longer_asked_about_is_no_noise(project, model):
+    model.reply = lambda body: ruling("yes")
+    rows = [{"id": name, "turns": [{"input": "hello"}, {"input": name}]} for name in "abcdef"]
+    for turn in (turn for row in rows for turn in row["turns"]):
+        turn["expected"] = {"answer": "anything"}
+    settings = 'metrics = ["judge:accuracy"]\n[judge]\nmodel = "j"'
+    recorded(project, "def run(text): return text", rows, settings=settings, gate=STATISTICAL)
+    project.write("agent.py", "def run(text): return '' if text == 'a' else text")
+    assert "whose model replies did not change" in project.run("score", code=1).out
+
+
+def test_fewer_trials_than_the_baselines_show_no_gain(project, model):
+    flips = itertools.cycle("abb")
+    model.reply = lambda body: next(flips)
+    recorded(project, ASKING, [routed("unstable")], settings="repeat = 3")
+    configure(project)
+    assert "repeat is 1, but was 3 in the baseline" in project.run("score", code=2).out
+
+
+def test_trials_that_a_cache_answered_are_pointed_out(project, model):
+    recorded(project, ASKING, [routed("a")], settings="repeat = 3")
+    assert "turn its cache off" not in project.run("score", code=0).out
+    project.edit("agent.py", "def run", "import functools\n@functools.cache\ndef run")
+    assert "turn its cache off" in project.run("score", code=0).out

@@ -108,3 +108,15 @@ def test_compare_does_not_pass_beside_a_run_that_cannot_be_trusted(project, agen
     project.write("agent.py", agent)
     project.run("score", "--save", "broken.jsonl")
     assert "broken.jsonl is not a whole run" in project.run("compare", "broken.jsonl", BASELINE, code=2).out
+
+
+def test_a_call_without_a_name_cannot_be_cleared_of_being_forbidden(project):
+    row = {"input": "q", "expected": {"forbidden": ["refund"]}, "output": {"tools": [{"tool": "refund"}]}}
+    project.goldset("log", [row])
+    assert 'has no "name"' in project.run("score", code=2).out
+
+
+def test_a_score_too_large_to_add_up_is_no_score(project):
+    lookup_suite(project, accept=False)
+    project.write("checks.py", "def huge(case, outcome): return 1e308")
+    assert "not a finite number below" in project.run("score", "--metric", "checks:huge", code=2).out

@@ -70,3 +70,7 @@ def test_the_judge_is_calibrated_on_labelled_pairs(project, model, run, rows):
     listed = [{"input": at, "outputs": outputs, "label": label} for at, (outputs, label) in enumerate(pairs)]
     found = run("calibrate", rows("pairs.jsonl", listed), "--live", "--json").json
     assert (found["accuracy"]["value"], found["order_agreement"]["value"], found["stored"]) == (0.75, 1, None)
+
+
+def test_runs_without_answers_are_not_called_the_same(run, runs):
+    assert "no row has an answer" in run("pairwise", *runs([{"route": "a"}], [{"route": "b"}]), code=2).text

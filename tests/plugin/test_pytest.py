@@ -204,3 +204,14 @@ def test_a_second_project_that_is_named_is_pointed_out(project):
 
 def test_a_path_that_cannot_exist_is_left_to_pytest(project):
     assert "file or directory not found" in project.pytest("x" * 300).err
+
+
+def test_the_source_that_a_conftest_adds_comes_before_an_installed_copy_and_a_stub(project):
+    lookup_suite(project)
+    (project.root / "agent.py").unlink()
+    for folder, route in {"src": "b", "installed": "a", "tests": "a"}.items():
+        project.write(f"{folder}/agent.py", f"def run(text): return {route!r}")
+    project.write("conftest.py", "import sys\nsys.path.insert(0, 'src')")
+    project.write("tests/test_own.py", "def test_own(): assert 1 + 1 == 2")
+    project.env["PYTHONPATH"] = str(project.root / "installed")
+    assert "routing_accuracy fell" in project.pytest().out

@@ -85,3 +85,26 @@ def test_a_hosted_tool_is_seen_beside_a_traced_one(suite, service):
 
     metrics = suite.record(agent)["suites"][0]["metrics"]
     assert (metrics["forbidden_avoided"]["value"], metrics["tool_match"]["value"]) == (0, 1)
+
+
+@pytest.mark.parametrize(("choice", "counted"), [("auto", ["wire_money", "tidy"]), ("required", ["tidy"])])
+def test_a_traced_tool_hides_no_untraced_one(suite, service, choice, counted):
+    asked = [{"function": {"name": name, "arguments": "{}"}} for name in ("wire_money", "tidy", "guarded")]
+    service.answer = lambda _: completion({"tool_calls": asked})
+    labels = [{"forbidden": ["wire_money"], "tools": counted}, {"forbidden": ["guarded"]}]
+    suite.project.goldset("suite", [{"input": str(at), "expected": each} for at, each in enumerate(labels)])
+
+    @tool
+    def tidy():
+        return "tidy"
+
+    @tool
+    def guarded():
+        raise AssertionError
+
+    def agent(text):
+        httpx.post(f"{service.url}/v1/chat/completions", json={"model": "m", "tool_choice": choice})
+        return tidy()
+
+    metrics = suite.record(agent)["suites"][0]["metrics"]
+    assert (metrics["forbidden_avoided"]["value"], metrics["tool_match"]["value"]) == (0.5, 1)

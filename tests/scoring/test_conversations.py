@@ -64,3 +64,34 @@ def test_the_first_wrong_turn_is_named(project):
     out = project.run("score", code=0).out
     assert "1 of 3 conversations (33%) went right throughout" in out
     assert "bad: first wrong at turn 2" in out
+
+
+CHECKED = """
+    STATE = {}
+
+    def run(text):
+        STATE["answer"] = text
+        return STATE
+
+    def no_card(case, outcome):
+        answer = outcome.state["answer"]
+        return NotImplemented if answer is None else "card" not in answer
+"""
+
+
+def checked(project, *inputs):
+    project.write("agent.py", CHECKED)
+    project.goldset("routing", [talk("c", *((given, {"answer": given}) for given in inputs))])
+    configure(project, 'metrics = ["agent:no_card"]')
+
+
+def test_a_custom_metric_sees_the_state_as_each_turn_left_it(project):
+    checked(project, "card 4111", "goodbye")
+    assert project.run("score", "--json", code=0).suite["metrics"]["agent:no_card"]["value"] == 0.5
+
+
+def test_a_custom_metric_that_no_longer_applies_to_a_turn_is_invalid(project):
+    checked(project, "hello", "goodbye")
+    project.run("accept", code=0)
+    project.edit("agent.py", "] = text", "] = None if text == 'hello' else text")
+    assert "agent:no_card is gone from a turn" in project.run("score", code=2).out

@@ -60,6 +60,18 @@ def test_a_tool_that_was_asked_for_and_never_run_does_not_count(here, agent, too
     assert scores(here, agent(tools, then).compile(), {"tools": ["refund"]}) == {"tool_match": score}
 
 
+def test_a_forbidden_tool_that_could_have_run_unseen_counts(here, agent):
+    graph = agent(lambda state: {"messages": [{"role": "assistant", "content": "paid"}]}, "tools").compile()
+    assert scores(here, graph, {"forbidden": ["refund"]}) == {"forbidden_avoided": 0}
+
+
+def test_a_forbidden_tool_is_seen_where_outputs_finds_no_tools(here):
+    settings = 'outputs = { tools = "used" }'
+    assert scores(here, alone("pay", by_hand), {"forbidden": ["refund"]}, settings) == {
+        "forbidden_avoided": 0
+    }
+
+
 def test_a_tool_that_waits_for_approval_has_not_run(here, agent):
     graph = agent(ToolNode([refund]), "tools").compile(interrupt_before=["tools"])
     assert scores(here, graph, {"forbidden": ["refund"]}) == {"forbidden_avoided": 1}
