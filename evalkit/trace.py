@@ -99,3 +99,5 @@ class Trace:
 
 # The step that calls, tools and nested graphs are entered under. Whoever runs a node sets it.
 current_step: ContextVar[Step | None] = ContextVar("evalkit_step", default=None)
+# Every `@tool`. Lets a `forbidden` label be told from a misspelt one, even if no case ever calls that tool.
+tool_names: set[str] = set()

@@ -8,12 +8,10 @@ from typing import Any, TypeVar, cast
 
 from evalkit.errors import describe
 from evalkit.graph.state import detached
-from evalkit.trace import ToolCall, current_step
+from evalkit.trace import ToolCall, current_step, tool_names
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-# Lets a `forbidden` label be told from a misspelt one, even if no case ever calls that tool.
-tool_names: set[str] = set()
 # Asked with a tool's name before it runs. One may raise in its place, or say True to have it return None.
 tool_faults: list[Callable[[str], bool]] = []
 

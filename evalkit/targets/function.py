@@ -2,12 +2,12 @@
 
 import inspect
 import os
-import sys
 from collections.abc import Callable
 from typing import Any
 
 from evalkit.case import Case
 from evalkit.targets.base import Conversation, Target
+from evalkit.trace import tool_names
 
 
 class FunctionTarget(Target):
@@ -15,8 +15,7 @@ class FunctionTarget(Target):
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
-        # Not imported here, since most functions never load the graph runtime.
-        self.tool_names = frozenset(getattr(sys.modules.get("evalkit.graph.tools"), "tool_names", ()))
+        self.tool_names = frozenset(tool_names)
         try:
             self._extras = {"conversation", "history"} & set(list(inspect.signature(function).parameters)[1:])
         except ValueError:  # some built-ins have no signature

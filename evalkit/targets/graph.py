@@ -5,9 +5,9 @@ from typing import Any, cast
 
 from evalkit.case import Case
 from evalkit.graph import CompiledGraph, MemoryCheckpoints, Question, Result
-from evalkit.graph.tools import tool_names
 from evalkit.settings.suite import SuiteSettings
 from evalkit.targets.base import QUESTIONS, Conversation, Target, answers_for, starting_state
+from evalkit.trace import tool_names
 
 _THREAD = "case"
 

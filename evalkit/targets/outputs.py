@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from evalkit.outcome import MAYBE_RAN
-from evalkit.plain import plain
+from evalkit.plain import objects_with, plain
 from evalkit.targets.tool_rounds import ToolReader
 from evalkit.topology import Topology
 from evalkit.trace import Trace
@@ -50,8 +50,7 @@ class OutputReader:
             if value is not _ABSENT and value is not None:
                 output[key] = plain(value)
         if "tools" in self._wanted and not self._names_its_tools(state, output):
-            rounds = self._tools.rounds(trace) if "tools" in output else []
-            listed = {call.name for calls in rounds for call in calls}
+            listed = {call["name"] for call in objects_with("name", output.get("tools"))}
             if unlisted := self._tools.maybe_ran(trace) - listed:
                 output[MAYBE_RAN] = sorted(unlisted)
         return output
