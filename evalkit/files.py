@@ -17,9 +17,11 @@ MAX_LINE_CHARACTERS = 16_000_000
 MAX_FILE_BYTES = 512_000_000  # for files that are parsed in one piece
 MAX_NESTING = 100
 
+_SELDOM_FEW_BRACKETS = 100_000  # characters, past which counting brackets first saves nothing
 _CONFLICT_MARKER = re.compile(r"^(?:<{7}|>{7}|\|{7})(?: |\r?$)|^={7}\r?$", re.MULTILINE)
 _BRACKETS_AS_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")  # as signed bytes, 1 and -1
 _NO_BRACKET_OR_QUOTE = bytes(set(range(256)) - set(b'[]{}"'))
+_ESCAPED_QUOTE_OR_BACKSLASH = re.compile(rb'\\[\\"]')
 _QUOTED = re.compile(b'"[^"]*"?')
 
 
@@ -83,10 +85,10 @@ def parse_json(text: str, path: Path, mend: str, line: int = 1, decoder: json.JS
 
 
 def is_nested_too_deeply(json_text: str) -> bool:
-    if json_text.count("[") + json_text.count("{") <= MAX_NESTING:
+    if len(json_text) < _SELDOM_FEW_BRACKETS and json_text.count("[") + json_text.count("{") <= MAX_NESTING:
         return False
     # All in calls that loop in C, or this would take many times as long as parsing does.
-    unescaped = json_text.encode(errors="replace").replace(b"\\\\", b"").replace(b'\\"', b"")
+    unescaped = _ESCAPED_QUOTE_OR_BACKSLASH.sub(b"", json_text.encode(errors="replace"))
     marks = unescaped.translate(_BRACKETS_AS_STEPS, _NO_BRACKET_OR_QUOTE).replace(b'""', b"")
     return MAX_NESTING + 1 in accumulate(memoryview(_QUOTED.sub(b"", marks)).cast("b"))
 

@@ -14,8 +14,11 @@ from evalkit.files import MAX_NESTING
 # Half the limit on files, which leaves room for whatever the value is stored inside.
 _MAX_DEPTH = MAX_NESTING // 2
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+(?=>)")
+_SCALARS = frozenset({str, int, bool, type(None)})
 
-canonical = json.JSONEncoder(ensure_ascii=False, sort_keys=True, separators=(",", ":")).encode
+canonical = json.JSONEncoder(
+    ensure_ascii=False, check_circular=False, sort_keys=True, separators=(",", ":")
+).encode
 to_json = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
 
 
@@ -26,17 +29,22 @@ def digest(data: Any, size: int = 8) -> str:
 
 def plain(value: Any, _parents: tuple[int, ...] = ()) -> Any:
     """A copy made of dicts, lists, text and finite numbers. What has no such form becomes text."""
-    if value is None or type(value) in (str, int, bool):
+    if type(value) in _SCALARS:
         return value
     if isinstance(value, float):
         return float(value) if math.isfinite(value) else str(value)
     if id(value) in _parents or len(_parents) >= _MAX_DEPTH:
         return "..."
     parents = (*_parents, id(value))
-    if isinstance(value, Mapping):
-        return {str(plain(key, parents)): plain(item, parents) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [plain(item, parents) for item in value]
+    # Most keys and items are plain already, and a call for each would double the time.
+    if isinstance(value, (list, tuple)):
+        return [item if type(item) in _SCALARS else plain(item, parents) for item in value]
+    if isinstance(value, (dict, Mapping)):
+        copy = {}
+        for key, item in value.items():
+            name = key if type(key) is str else str(plain(key, parents))
+            copy[name] = item if type(item) in _SCALARS else plain(item, parents)
+        return copy
     if isinstance(value, set | frozenset):
         return sorted((plain(item, parents) for item in value), key=canonical)
     return plain(_unwrap(value), parents)

@@ -35,7 +35,7 @@ class Incoming:
     reply: Outgoing
 
     def play(self, player: Player) -> Response:
-        player.shelf.secrets.learn_headers(self.headers)
+        player.shelf.secrets.learn_headers(self.headers.items())
         try:
             return player.play(self.request, self.send)
         except CassetteMiss as miss:

@@ -69,7 +69,7 @@ def _finite(text: str) -> float:
 
 
 _decode = json.JSONDecoder(parse_constant=_finite, parse_float=_finite).decode
-_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+_encode = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":")).encode
 
 
 def data_of(event: str) -> Any:
@@ -100,7 +100,8 @@ def phrase(status: int) -> str:
     return next((each.phrase for each in HTTPStatus if each == status), "")
 
 
-@dataclass(frozen=True, slots=True)
+# Neither class is frozen, which would triple the cost of making one. Change them with `replace` all the same.
+@dataclass(slots=True)
 class Request:
     method: str
     path: str  # below the base URL, with its query
@@ -151,7 +152,7 @@ def _split_url(url: str, names_model: bool) -> tuple[str, str]:
     return f"{parts.scheme}://{host}{parts.path[:start]}", path
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Response:
     status: int
     payload: Payload = field(default_factory=dict)

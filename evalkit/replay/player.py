@@ -130,13 +130,14 @@ class Player:
 
     def enter(self, slots: list[Slot], source: Source) -> None:
         """Count the call, and put it in the trace unless it belongs to the process and not to the case."""
-        first = slots[0]
+        first, step = slots[0], current_step.get()
         with self._lock:
             self.counts[source, (first.recording and first.recording.model) or first.request.model] += 1
-            self.used += [(slot.home, slot.recording) for slot in slots if slot.home and slot.recording]
-        if (step := current_step.get()) is not None:
-            own = [slot for slot in slots if not slot.shared or self._is_imported(slot)]
-            step.calls += [call_of(slot, source, step.node or None, self.judging) for slot in own]
+        for slot in slots:
+            if slot.home and slot.recording:
+                self.used.append((slot.home, slot.recording))
+            if step is not None and (not slot.shared or self._is_imported(slot)):
+                step.calls.append(call_of(slot, source, step.node or None, self.judging))
 
     def miss(self, slot: Slot) -> CassetteMiss:
         text = self._explain(slot)
@@ -173,18 +174,27 @@ class Player:
             raise CassetteMiss(f'A call was made after case "{self.case_id}" had ended.')
 
     def _claim(self, request: Request, is_second_try: bool = False) -> Slot:
-        request = self.shelf.secrets.clean_request(request)
-        slot = Slot(request, self.shelf.keys.of(request))
         try:
+            slot = self._slot_for(request)
             if self.mode is not Mode.LIVE:
                 self._claims.claim(slot, self.cassette)
         except EvalkitError as error:
             self.note("damaged", str(error))
             raise CassetteMiss(str(error)) from None
-        if slot.recording is None and not is_second_try and self._shows_a_credential(request):
+        if slot.recording is None and not is_second_try and self._shows_a_credential(slot.request):
             self._claims.give_back(slot)
-            return self._claim(request, is_second_try=True)
+            return self._claim(slot.request, is_second_try=True)
         return slot
+
+    def _slot_for(self, request: Request) -> Slot:
+        keys = self.shelf.keys
+        key = keys.of(request)
+        # A prompt that is stored word for word has been searched for credentials already.
+        is_exact = self.mode is Mode.REPLAY and not keys.normalise and request.kind != "http"
+        if is_exact and self.cassette.find(key, self.trial):
+            return Slot(request, key)
+        cleaned = self.shelf.secrets.clean_request(request)
+        return Slot(cleaned, key if cleaned is request else keys.of(cleaned))
 
     def _shows_a_credential(self, request: Request) -> bool:
         """Worth a closer look only at a request that has no recording."""

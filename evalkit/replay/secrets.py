@@ -60,9 +60,8 @@ class Secrets:
         for value in credentials.in_environment(os.environ):
             self.learn(value)
 
-    def learn_headers(self, headers: Mapping[str, str] | Iterable[tuple[str, str]], url: str = "") -> None:
-        pairs = headers.items() if isinstance(headers, Mapping) else headers
-        for value in (*credentials.in_headers(pairs), *credentials.in_url(url)):
+    def learn_headers(self, headers: Iterable[tuple[str, str]], url: str = "") -> None:
+        for value in (*credentials.in_headers(headers), *credentials.in_url(url)):
             self.learn(value)
 
     def learn_hidden(self, request: Request, recorded: Iterable[Request]) -> None:

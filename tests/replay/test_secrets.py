@@ -27,6 +27,7 @@ def echo_all(asked):
 
 PLACES = {
     "bearer": lambda url, key: requests.get(url, headers={"Authorization": f"Bearer {key}"}),
+    "header in bytes": lambda url, key: requests.get(url, headers={b"X-Api-Key": key.encode()}),
     "key header": lambda url, key: httpx.get(url, headers={"X-Api-Key": key}),
     "cookie": lambda url, key: requests.get(url, cookies={"theme": "dark", "sid": key}),
     "userinfo": lambda url, key: httpx.get(url.replace("//", f"//me:{key}@")),

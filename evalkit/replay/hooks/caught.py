@@ -1,6 +1,6 @@
 """One caught HTTP call: the part that is the same for every library."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from urllib.parse import urlsplit
 
 from evalkit.errors import CassetteMiss
@@ -18,15 +18,15 @@ _IF_ENDLESS = "Raise `timeout`, or name the host of an endless stream in `allow_
 
 
 class Caught:
-    def __init__(
-        self, player: Player, method: str, url: str, headers: Mapping[str, str], body: bytes
-    ) -> None:
+    def __init__(self, player: Player, method: str, url: str, headers: Headers, body: bytes) -> None:
+        """The headers' names are in lower case."""
+        named = dict(headers)
         self._player = player
         self._url = url
-        self._from_sdk = "x-stainless-lang" in headers
+        self._from_sdk = "x-stainless-lang" in named
         self._live_headers: Headers = []
         self._size = len(body)
-        self.request = Request.from_http(method, url, body, headers.get("content-type", ""))
+        self.request = Request.from_http(method, url, body, named.get("content-type", ""))
         self._asks_model = self.request.model is not None  # through any API, such as Ollama's own
         self.most_seconds = player.shelf.timeout * (_TIMEOUTS_PER_REPLY if self._asks_model else 1)
         player.shelf.secrets.learn_headers(headers, url)
@@ -71,11 +71,10 @@ class Caught:
         """A live answer keeps the headers that are never stored, since a login needs its cookie."""
         events = response.payload.get("events")
         chunks = [event.encode() for event in events] if events else [content_of(response.payload)]
-        left_out = {*_OF_THE_WIRE, *response.headers}
-        headers = [
-            *response.headers.items(),
-            *(each for each in self._live_headers if each[0] not in left_out),
-        ]
+        headers = list(response.headers.items())
+        for name, value in self._live_headers:
+            if name not in _OF_THE_WIRE and name not in response.headers:
+                headers.append((name, value))
         if not events and not response.cut_off:
             headers.append(("content-length", str(len(chunks[0]))))
         return headers, chunks

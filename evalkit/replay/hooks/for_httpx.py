@@ -1,7 +1,7 @@
 """The hook for httpx and httpx2, which have one interface. It sits on their network transports."""
 
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
-from contextlib import aclosing, closing, contextmanager
+from contextlib import aclosing, closing
 from functools import wraps
 from typing import Any
 
@@ -53,8 +53,10 @@ class _Hook:
                 all(map(download.add, live.iter_bytes()))
             return download.response()
 
-        with self._own_errors(request):
+        try:
             return self._incoming(caught.play(send), caught)
+        except (TimedOut, Dropped) as fault:
+            raise self._own_error(fault, request) from None
 
     async def aanswer(self, player: Player, transport: Any, request: Any) -> Any:
         caught = _caught(player, request, await request.aread())
@@ -72,8 +74,10 @@ class _Hook:
                             break
             return download.response()
 
-        with self._own_errors(request):
+        try:
             return self._incoming(await _play_from_loop(player, caught, send), caught)
+        except (TimedOut, Dropped) as fault:
+            raise self._own_error(fault, request) from None
 
     def _outgoing(self, request: Any, asked: Request, caught: Caught) -> Any:
         """The caller's own bytes, unless the player asks for less, such as some texts of a batch."""
@@ -98,18 +102,18 @@ class _Hook:
         encoded = [(name.encode(), value.encode()) for name, value in headers]
         return self._library.Response(response.status, headers=encoded, stream=self._stream(chunks, error))
 
-    @contextmanager
-    def _own_errors(self, request: Any) -> Iterator[None]:
-        try:
-            yield
-        except TimedOut as fault:
-            raise self._library.ReadTimeout(str(fault) or "timed out", request=request) from None
-        except Dropped as fault:
-            raise self._library.ReadError(str(fault) or "the connection dropped", request=request) from None
+    def _own_error(self, fault: Exception, request: Any) -> Any:
+        if isinstance(fault, TimedOut):
+            return self._library.ReadTimeout(str(fault) or "timed out", request=request)
+        return self._library.ReadError(str(fault) or "the connection dropped", request=request)
 
 
 def _caught(player: Player, request: Any, body: bytes) -> Caught:
-    headers = dict(request.headers.items())  # the library's own class decodes them at every look-up
+    # Raw, since the library would decode them twice: once to guess their encoding.
+    headers = [
+        (name.decode("latin-1").lower(), value.decode(errors="replace"))
+        for name, value in request.headers.raw
+    ]
     return Caught(player, request.method, str(request.url), headers, body)
 
 

@@ -65,7 +65,8 @@ class _Exchange:
         body = b"".join(_chunks(self.library, self.options.get("body")))
         headers = self.library.HTTPHeaderDict(self.options.get("headers") or {})
         self.options |= {"body": body or None, "headers": headers}
-        caught = Caught(player, method, _absolute(self.pool, self.url), headers, body)
+        pairs = [(_text(name).lower(), _text(value)) for name, value in headers.items()]
+        caught = Caught(player, method, _absolute(self.pool, self.url), pairs, body)
         if caught.is_allowed:
             return self.send_with(self.options)
         try:
@@ -89,6 +90,10 @@ class _Exchange:
             download = caught.download(live.status, live.headers.iteritems())
             all(map(download.add, iter(lambda: live.read1(_CHUNK, decode_content=True), b"")))
         return download.response()
+
+
+def _text(header: object) -> str:
+    return header.decode("latin-1") if isinstance(header, bytes) else str(header)
 
 
 def _absolute(pool: Any, url: str) -> str:
