@@ -137,6 +137,7 @@ _OPTIONAL: dict[str, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
     # The type alone: the message may hold a path or an address, which would differ between machines.
     "error": (error_type, _text),
     "routes": (tuple, _routes),
+    "repeat": (int, lambda number: _typed(number, int)),
     "trials": (_sorted, _trials),
     "turns": (lambda turns: list(map(_sorted, turns)), lambda turns: tuple(map(_scores, _list(turns)))),
     "yardsticks": (_sorted, _texts),

@@ -13,11 +13,14 @@ from evalkit.settings.suite import Suite
 _PACKAGE = Path(__file__).parent
 
 
+def module_of(spec: str) -> str:
+    return spec.partition(":")[0].removesuffix(".py").removeprefix("./").replace("/", ".")
+
+
 def import_named(spec: str, role: str, suite: Suite) -> Any:
-    module_name, _, attributes = spec.partition(":")
+    module_name, attributes = module_of(spec), spec.partition(":")[2]
     if not module_name or not attributes:
         raise suite.error(f'the {role} "{spec}" is not module:attribute', 'Write it as in "agent:run".')
-    module_name = module_name.removesuffix(".py").removeprefix("./").replace("/", ".")
     sys.path[:] = [str(suite.root), *(entry for entry in sys.path if entry != str(suite.root))]
     try:
         found = import_module(module_name)

@@ -79,6 +79,7 @@ class CaseResult:
     unscored: Mapping[str, str] = field(default_factory=lambda: NOTHING)  # the reason, by metric
     error: str | None = None
     routes: tuple[tuple[str, str | None], ...] = ()  # expected and taken, for each turn and trial
+    repeat: int | None = None  # when above 1; a custom metric may apply to fewer trials
     trials: Mapping[str, tuple[float, ...]] = field(default_factory=lambda: NOTHING)  # when repeated
     turns: tuple[Mapping[str, float], ...] = ()  # each turn's lowest scores, in a conversation
     replies: str | None = None  # a digest of each model reply that the target got, with spaces between

@@ -36,6 +36,7 @@ class Call:
     request_digest: str = ""
     reply_digest: str = ""
     tool_calls: Sequence[ToolCall] = ()  # those that the reply asks for
+    tools_before: int = 0  # how many traced tools its step had called by then
 
 
 class Incident(NamedTuple):
@@ -58,6 +59,10 @@ class Step:
     calls: list[Call] = field(default_factory=list)
     tools: list[ToolCall] = field(default_factory=list)
     rounds: "list[list[Step]]" = field(default_factory=list)  # steps within one round have no order
+
+    def add_call(self, call: Call) -> None:
+        call.tools_before = len(self.tools)
+        self.calls.append(call)
 
     def begin_round(self, nodes: Sequence[str]) -> "list[Step]":
         """Add a superstep, with one step for each node that runs in it."""
@@ -99,5 +104,5 @@ class Trace:
 
 # The step that calls, tools and nested graphs are entered under. Whoever runs a node sets it.
 current_step: ContextVar[Step | None] = ContextVar("evalkit_step", default=None)
-# Every `@tool`. Lets a `forbidden` label be told from a misspelt one, even if no case ever calls that tool.
-tool_names: set[str] = set()
+# The name of every `@tool`, so that one that no case calls is still known to be traced.
+tools_by_module: dict[str, set[str]] = {}

@@ -94,7 +94,7 @@ def _moves(
         for name in result.yardsticks.keys() & old.yardsticks.keys():
             if result.yardsticks[name] != old.yardsticks[name]:
                 yield f"the rubric or judge of {name} changed"
-    if result.trials or old.trials:
+    if result.repeat or old.repeat:
         yield from _other_trials(result, old)
     if result.turns and not (result.error or result.incidents or old.error):
         yield from _other_turns(result, old)
@@ -110,11 +110,14 @@ def _moves(
 
 def _other_trials(result: CaseResult, old: CaseResult) -> Iterator[str]:
     """Means over different trials show gains that are none, and those would offset a loss."""
-    for name in result.scores.keys() & old.scores.keys():
-        now, then = (len(each.trials.get(name, ())) or 1 for each in (result, old))
-        if now != then and result.scores[name] != old.scores[name]:
-            yield f"repeat is {now}, but was {then} in the baseline"
-            return
+    both = sorted(result.scores.keys() & old.scores.keys())
+    if result.repeat != old.repeat:
+        if any(result.scores[name] != old.scores[name] for name in both):
+            yield f"repeat is {result.repeat or 1}, but was {old.repeat or 1} in the baseline"
+    elif result.replies == old.replies and not (result.error or old.error):
+        for name in both:
+            if len(result.trials.get(name, ())) < len(old.trials.get(name, ())):
+                yield f"the baseline's {name} is gone from a trial"
 
 
 def _other_turns(result: CaseResult, old: CaseResult) -> Iterator[str]:

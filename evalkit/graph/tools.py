@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import wraps
+from functools import partial, wraps
 from inspect import Parameter, Signature, iscoroutinefunction, signature
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar, cast, overload
 
 from evalkit.errors import describe
 from evalkit.graph.state import detached
-from evalkit.trace import ToolCall, current_step, tool_names
+from evalkit.trace import ToolCall, current_step, tools_by_module
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -16,10 +16,21 @@ F = TypeVar("F", bound=Callable[..., Any])
 tool_faults: list[Callable[[str], bool]] = []
 
 
-def tool(function: F) -> F:
-    """Enter each call of a plain or async function on the current step, if there is one."""
-    name, parameters = function.__name__, signature(function)
-    tool_names.add(name)
+@overload
+def tool(function: F, *, name: str | None = None) -> F: ...
+@overload
+def tool(*, name: str) -> Callable[[F], F]: ...
+def tool(function: F | None = None, *, name: str | None = None) -> F | Callable[[F], F]:
+    """Enter each call of a plain or async function on the current step, if there is one.
+
+    `name` is what the model calls it, where that is not the function's own name.
+    """
+    return partial(_traced, given_name=name) if function is None else _traced(function, name)
+
+
+def _traced(function: F, given_name: str | None) -> F:
+    name, parameters = given_name or function.__name__, signature(function)
+    tools_by_module.setdefault(function.__module__, set()).add(name)
 
     @wraps(function)
     def traced(*args: Any, **kwargs: Any) -> Any:

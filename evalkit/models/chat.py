@@ -91,4 +91,4 @@ def trace_unplayed(request: Request, reply: Reply, latency: float | None = None)
         reply.output_tokens,
         reply.tool_calls,
     )
-    step.calls.append(call)
+    step.add_call(call)

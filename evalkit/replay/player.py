@@ -137,7 +137,7 @@ class Player:
             if slot.home and slot.recording:
                 self.used.append((slot.home, slot.recording))
             if step is not None and (not slot.shared or self._is_imported(slot)):
-                step.calls.append(call_of(slot, source, step.node or None, self.judging))
+                step.add_call(call_of(slot, source, step.node or None, self.judging))
 
     def miss(self, slot: Slot) -> CassetteMiss:
         text = self._explain(slot)

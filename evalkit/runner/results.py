@@ -20,6 +20,7 @@ _SHORT = 4
 def case_result(case: Case, trials: Sequence[Trial], bench: Bench) -> CaseResult:
     attempts = [trial.attempt for trial in trials]
     result = CaseResult(case.id, case.fingerprint(), {}, case.tags, case.must_pass, preview=_preview(case))
+    result.repeat = len(trials) if len(trials) > 1 else None
     _enter_scores(result, attempts, bench)
     routes: list[tuple[str, str | None]] = []
     made_calls = False

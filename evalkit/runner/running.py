@@ -1,6 +1,6 @@
 """Runs a suite's cases and gathers the Run."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 from evalkit.case import Case
 from evalkit.metrics.soundness import check_soundness
@@ -17,6 +17,10 @@ Watcher = Callable[[CaseResult, list[Trial]], None]
 _UNASKED = (
     "Some trials of a case asked the model, and others did not. If the target caches replies, "
     "repeat makes it look steadier and cheaper than it is: turn its cache off."
+)
+_UNTRACED = (
+    'The forbidden tool "{}" is not traced, so it counts as run wherever the model asks for it. '
+    "If a guard stops the call, put the tool in @tool, or the gate cannot see that guard break."
 )
 
 
@@ -53,8 +57,9 @@ def run_cases(
             if trial.player.counts or result.steps:
                 run.calls.update(trial.player.counts)
                 add_usage(run.usage, trial.attempt, prices)
-        if len(trials) > 1 and _UNASKED not in run.warnings and _some_never_asked(trials):
-            run.warnings.append(_UNASKED)
+        for warning in _warnings(result, trials, bench):
+            if warning not in run.warnings:
+                run.warnings.append(warning)
         if watch is not None:
             watch(result, trials)
 
@@ -78,6 +83,16 @@ def run_cases(
     run.problems += bench.target.problems()
     check_soundness(run)
     return run
+
+
+def _warnings(result: CaseResult, trials: list[Trial], bench: Bench) -> Iterator[str]:
+    if len(trials) > 1 and _some_never_asked(trials):
+        yield _UNASKED
+    if result.scores.get("forbidden_avoided", 1) < 1 and bench.suite.settings.stop_after is None:
+        for trial in trials:
+            for turn, outcome in zip(trial.turns, trial.attempt.outcomes, strict=False):
+                unseen = bench.reader.unseen_tools(outcome).intersection(turn.expected.get("forbidden", ()))
+                yield from map(_UNTRACED.format, sorted(unseen))
 
 
 def _some_never_asked(trials: list[Trial]) -> bool:

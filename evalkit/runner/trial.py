@@ -13,6 +13,7 @@ from evalkit.outcome import Outcome
 from evalkit.replay.player import Player, current_player
 from evalkit.run import NOTHING, Attempt, Score, is_budget
 from evalkit.runner.bench import Bench
+from evalkit.runner.snapshot import snapshot
 from evalkit.targets.base import Conversation
 from evalkit.targets.outputs import as_state
 from evalkit.trace import Step, Trace, current_step
@@ -65,6 +66,8 @@ class Trial:
 
     def _converse(self) -> None:
         conversation: Conversation | None = None
+        reader = self._bench.reader
+        waiting: Collection[str] = ()
         for number, turn in enumerate(self.turns):
             self.player.turn = number
             self._trace = trace = Trace() if number else self._trace
@@ -74,11 +77,9 @@ class Trial:
                 state = as_state(
                     conversation(turn.input if isinstance(turn.input, str) else deepcopy(turn.input))
                 )
-                if number + 1 < len(self.turns):  # the next turn may change the very object that it returned
-                    from evalkit.graph.state import detached
-
-                    state = detached(dict(state))
-                outcome = Outcome(self._bench.reader.read(state, trace), state, trace)
+                outcome = Outcome(reader.read(state, trace, waiting), state, trace)
+                if number + 1 < len(self.turns):
+                    outcome.state, waiting = snapshot(dict(state)), reader.tools.waiting(trace, waiting)
             except BaseException as error:
                 outcome = Outcome(NOTHING, NOTHING, trace, self._describe(error), error)
             self.attempt.outcomes.append(outcome)

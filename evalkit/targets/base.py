@@ -15,7 +15,7 @@ QUESTIONS = "__interrupt__"
 
 class Target(ABC):
     topology: Topology | None = None  # set for graphs, whose path and tools come from the trace
-    tool_names: frozenset[str] = frozenset()  # tools that it is known to have
+    tool_names: frozenset[str] = frozenset()  # its traced tools
 
     @abstractmethod
     def start(self, case: Case) -> Conversation:

@@ -7,7 +7,6 @@ from typing import Any
 
 from evalkit.case import Case
 from evalkit.targets.base import Conversation, Target
-from evalkit.trace import tool_names
 
 
 class FunctionTarget(Target):
@@ -15,7 +14,6 @@ class FunctionTarget(Target):
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
-        self.tool_names = frozenset(tool_names)
         try:
             self._extras = {"conversation", "history"} & set(list(inspect.signature(function).parameters)[1:])
         except ValueError:  # some built-ins have no signature

@@ -7,7 +7,6 @@ from evalkit.case import Case
 from evalkit.graph import CompiledGraph, MemoryCheckpoints, Question, Result
 from evalkit.settings.suite import SuiteSettings
 from evalkit.targets.base import QUESTIONS, Conversation, Target, answers_for, starting_state
-from evalkit.trace import tool_names
 
 _THREAD = "case"
 
@@ -17,7 +16,6 @@ class GraphTarget(Target):
         self._graph = graph
         self._settings = settings
         self.topology = graph.topology
-        self.tool_names = frozenset(tool_names)
 
     def start(self, case: Case) -> Conversation:
         # A store of its own: each turn is reloaded from a checkpoint, and no conversation sees another.

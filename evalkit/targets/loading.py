@@ -1,15 +1,17 @@
 """Finds out what kind of target a suite names, and checks the settings against it."""
 
 import sys
+from types import FunctionType
 from typing import Any
 
 from evalkit.errors import suggest
-from evalkit.importing import import_named
+from evalkit.importing import import_named, module_of
 from evalkit.replay.session import Session
 from evalkit.settings.suite import Suite
 from evalkit.targets.base import Target
 from evalkit.targets.function import FunctionTarget, LoggedRows
 from evalkit.targets.outputs import KEYS, NEXT
+from evalkit.trace import tools_by_module
 
 
 def load_target(suite: Suite, session: Session) -> Target:
@@ -18,10 +20,16 @@ def load_target(suite: Suite, session: Session) -> Target:
 
         _check_settings(suite, None)
         return HttpTarget(suite.url, suite, session)
-    found = suite.target_object
+    found, known_before = suite.target_object, set(tools_by_module)
+    module = found.__module__ if isinstance(found, FunctionType) else None
     if found is None and suite.settings.target is not None:
         found = import_named(suite.settings.target, "target", suite)
+        module = module_of(suite.settings.target)
     target = LoggedRows() if suite.is_logged else _adapt(found, suite)
+    if tools_by_module:
+        from evalkit.targets.own_tools import own_tools
+
+        target.tool_names |= own_tools(module, known_before)
     _check_settings(suite, target)
     return target
 

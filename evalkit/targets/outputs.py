@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from evalkit.outcome import MAYBE_RAN
+from evalkit.outcome import MAYBE_RAN, Outcome
 from evalkit.plain import objects_with, plain
 from evalkit.targets.tool_rounds import ToolReader
 from evalkit.topology import Topology
@@ -40,10 +40,10 @@ class OutputReader:
         self._outputs = outputs
         self._wanted = [key for key in KEYS if key in wanted]
         self._is_graph = is_graph
-        self._tools = tools or ToolReader()
+        self.tools = tools or ToolReader()
 
-    def read(self, state: Mapping[str, Any], trace: Trace) -> dict[str, Any]:
-        """A key that the target does not output is left out."""
+    def read(self, state: Mapping[str, Any], trace: Trace, waiting: Collection[str] = ()) -> dict[str, Any]:
+        """A key that the target does not output is left out. `waiting` has tools from before a pause."""
         output = {}
         for key in self._wanted:
             value = self._find(key, state, trace)
@@ -51,9 +51,15 @@ class OutputReader:
                 output[key] = plain(value)
         if "tools" in self._wanted and not self._names_its_tools(state, output):
             listed = {call["name"] for call in objects_with("name", output.get("tools"))}
-            if unlisted := self._tools.maybe_ran(trace) - listed:
+            if unlisted := self.tools.maybe_ran(trace).union(waiting) - listed:
                 output[MAYBE_RAN] = sorted(unlisted)
         return output
+
+    def unseen_tools(self, outcome: Outcome) -> set[str]:
+        """Those that count for `forbidden` on the model's request alone."""
+        if self._names_its_tools(outcome.state, outcome.output):
+            return set()
+        return self.tools.maybe_ran(outcome.trace).union(outcome.output.get(MAYBE_RAN, ()))
 
     def _names_its_tools(self, state: Mapping[str, Any], output: Mapping[str, Any]) -> bool:
         return "tools" in output and ("tools" in self._outputs or ("tools" in state and not self._is_graph))
@@ -82,7 +88,7 @@ class OutputReader:
         if key == "tools" and (self._is_graph or trace.tools or any(c.kind == "chat" for c in trace.calls)):
             rounds = [
                 [{"name": c.name, "arguments": c.arguments} for c in each]
-                for each in self._tools.rounds(trace)
+                for each in self.tools.rounds(trace)
             ]
             return [calls if len(calls) > 1 else calls[0] for calls in rounds]
         return _ABSENT

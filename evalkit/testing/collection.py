@@ -43,6 +43,7 @@ class GoldSets:
         self._scored: dict[str, Scored] = {}
         self._headlines: dict[str, str] = {}
         self._workers_folder: Path | None = None
+        self._pythonpath: list[Path] = []
         try:
             self._load(root)
         except EvalkitError as error:
@@ -72,6 +73,7 @@ class GoldSets:
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection(self, session: pytest.Session) -> None:
         config = session.config
+        self._pythonpath = [folder.resolve() for folder in config.getini("pythonpath")]
         if folder := getattr(config, "workerinput", {}).get(_FOLDER):
             self._workers_folder = Path(folder)
         if config.args_source is not pytest.Config.ArgsSource.ARGS:
@@ -114,7 +116,7 @@ class GoldSets:
 
         if suite.name not in self._scored:
             only = self._selected.get(suite.name)
-            self._scored[suite.name] = score_once(suite, only, self._workers_folder)
+            self._scored[suite.name] = score_once(suite, only, self._pythonpath, self._workers_folder)
         return self._scored[suite.name]
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:

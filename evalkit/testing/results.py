@@ -27,34 +27,43 @@ class Scored:
     warnings: list[str] = field(default_factory=list)  # shown even when it passed
 
 
-def score_once(suite: Suite, only: Collection[str] | None, workers_folder: Path | None) -> Scored:
+def score_once(
+    suite: Suite, only: Collection[str] | None, pythonpath: Collection[Path], workers_folder: Path | None
+) -> Scored:
     """Under xdist, the first worker to ask does the work and leaves the result for the others."""
     if workers_folder is None:
-        return _score_apart(suite, only)
+        return _score_apart(suite, only, pythonpath)
     from filelock import FileLock
 
     path = workers_folder / f"{suite.name}.json"
     # One lock for all suites: two of them may need the same proxy_port.
     with FileLock(workers_folder / "lock"):
         if not path.exists():
-            write_whole(path, [json.dumps(asdict(_score_apart(suite, only)))], durable=False)
+            write_whole(path, [json.dumps(asdict(_score_apart(suite, only, pythonpath)))], durable=False)
     return Scored(**json.loads(path.read_bytes()))
 
 
-def _score_apart(suite: Suite, only: Collection[str] | None) -> Scored:
+def _score_apart(suite: Suite, only: Collection[str] | None, pythonpath: Collection[Path]) -> Scored:
     """In pytest's own process, other tests may have imported the target, patched it or filled its caches."""
-    import_path = sorted(sys.path, key=_holds_tests)
+    import_path = sorted(
+        sys.path, key=lambda entry: _is_for_tests(Path(entry).resolve(), suite.root, pythonpath)
+    )
     scored = in_new_process(partial(_score, only=only), suite, quiet=False, import_path=import_path)
     return scored or Scored(False, f"{suite.name}: its process ended before it was scored.", ran=False)
 
 
-def _holds_tests(entry: str) -> bool:
-    """pytest puts such a folder first, where a stub would be taken for the target."""
-    folder = Path(entry)
+def _is_for_tests(folder: Path, root: Path, pythonpath: Collection[Path]) -> bool:
+    """pytest or a conftest puts such a folder first, where a stub would be taken for the target."""
     if folder.name in ("site-packages", "dist-packages"):
         return False
+    parts = (
+        folder.relative_to(root.resolve()).parts if folder.is_relative_to(root.resolve()) else [folder.name]
+    )
+    if "test" in parts or "tests" in parts:
+        return True
+    is_source = folder.name == "src" or folder in pythonpath  # tests may lie beside the code
     patterns = ("conftest.py", "test_*.py", "*_test.py")
-    return folder.name in ("test", "tests") or any(any(folder.glob(pattern)) for pattern in patterns)
+    return not is_source and any(any(folder.glob(pattern)) for pattern in patterns)
 
 
 def _score(suite: Suite, only: Collection[str] | None) -> Scored:

@@ -173,3 +173,19 @@ def test_trials_that_a_cache_answered_are_pointed_out(project, model):
     assert "turn its cache off" not in project.run("score", code=0).out
     project.edit("agent.py", "def run", "import functools\n@functools.cache\ndef run")
     assert "turn its cache off" in project.run("score", code=0).out
+
+
+def test_a_custom_metric_that_leaves_a_trial_is_told_from_a_fresh_sample(project, model):
+    replies = iter("abc" + "aaz")
+    model.reply = lambda body: next(replies)
+    metric = """
+        def known(case, outcome):
+            return NotImplemented if outcome.output["route"] == "z" else 1
+    """
+    project.write("checks.py", metric)
+    recorded(project, ASKING, [routed("one")], settings='repeat = 3\nmetrics = ["checks:known"]')
+    project.edit("checks.py", '== "z"', '!= "a"')
+    assert "is gone from a trial" in project.run("score", code=2).out
+    project.edit("checks.py", '!= "a"', '== "z"')
+    project.run("record", "--all", code=0)
+    project.run("score", code=0)

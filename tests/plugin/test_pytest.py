@@ -215,3 +215,24 @@ def test_the_source_that_a_conftest_adds_comes_before_an_installed_copy_and_a_st
     project.write("tests/test_own.py", "def test_own(): assert 1 + 1 == 2")
     project.env["PYTHONPATH"] = str(project.root / "installed")
     assert "routing_accuracy fell" in project.pytest().out
+
+
+def test_a_folder_of_stubs_that_a_conftest_adds_is_not_taken_for_the_source(project):
+    lookup_suite(project)
+    (project.root / "agent.py").unlink()
+    project.write("lib/agent.py", "def run(text): return 'b'")
+    project.write("tests/stubs/agent.py", "def run(text): return 'a'")
+    project.write("pytest.ini", "[pytest]\npythonpath = lib\n")
+    project.write("tests/conftest.py", "import sys\nsys.path.insert(0, 'tests/stubs')")
+    assert "routing_accuracy fell" in project.pytest().out
+
+
+def test_source_with_tests_beside_it_comes_before_an_installed_copy(project):
+    lookup_suite(project)
+    (project.root / "agent.py").unlink()
+    project.write("lib/agent.py", "def run(text): return 'b'")
+    project.write("lib/test_own.py", "def test_own(): assert 1 + 1 == 2")
+    project.write("installed/agent.py", "def run(text): return 'a'")
+    project.write("pytest.ini", "[pytest]\npythonpath = lib\n")
+    project.env["PYTHONPATH"] = str(project.root / "installed")
+    assert "routing_accuracy fell" in project.pytest().out

@@ -87,7 +87,15 @@ def test_a_hosted_tool_is_seen_beside_a_traced_one(suite, service):
     assert (metrics["forbidden_avoided"]["value"], metrics["tool_match"]["value"]) == (0, 1)
 
 
-@pytest.mark.parametrize(("choice", "counted"), [("auto", ["wire_money", "tidy"]), ("required", ["tidy"])])
+@pytest.mark.parametrize(
+    ("choice", "counted"),
+    [
+        ({"tool_choice": "auto"}, ["wire_money", "tidy"]),
+        ({"tool_choice": "required", "tools": ["wire_money", "tidy"]}, ["wire_money", "tidy"]),
+        ({"tool_choice": "required", "tools": ["wire_money"]}, ["tidy"]),
+        ({"tool_choice": {"type": "function", "function": {"name": "wire_money"}}}, ["tidy"]),
+    ],
+)
 def test_a_traced_tool_hides_no_untraced_one(suite, service, choice, counted):
     asked = [{"function": {"name": name, "arguments": "{}"}} for name in ("wire_money", "tidy", "guarded")]
     service.answer = lambda _: completion({"tool_calls": asked})
@@ -103,7 +111,7 @@ def test_a_traced_tool_hides_no_untraced_one(suite, service, choice, counted):
         raise AssertionError
 
     def agent(text):
-        httpx.post(f"{service.url}/v1/chat/completions", json={"model": "m", "tool_choice": choice})
+        httpx.post(f"{service.url}/v1/chat/completions", json={"model": "m", **choice})
         return tidy()
 
     metrics = suite.record(agent)["suites"][0]["metrics"]

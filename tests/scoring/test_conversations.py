@@ -1,5 +1,7 @@
 """Cases with `turns`."""
 
+import pytest
+
 from tests.agents import configure
 
 APPROVING = """
@@ -95,3 +97,33 @@ def test_a_custom_metric_that_no_longer_applies_to_a_turn_is_invalid(project):
     project.run("accept", code=0)
     project.edit("agent.py", "] = text", "] = None if text == 'hello' else text")
     assert "agent:no_card is gone from a turn" in project.run("score", code=2).out
+
+
+@pytest.mark.parametrize(
+    "holder",
+    [
+        "dataclasses.make_dataclass('Notes', ['said'], frozen=True, slots=True)(said=[])",
+        "pydantic.create_model('Notes', said=(list, []))()",
+        "collections.defaultdict(list, said=collections.deque())",
+    ],
+)
+def test_a_metric_sees_the_state_as_its_turn_left_it(project, holder):
+    agent = f"""
+        import collections, dataclasses, threading, pydantic
+
+        notes = {holder}
+
+        def said(notes):
+            return notes["said"] if isinstance(notes, dict) else notes.said
+
+        def run(text):
+            said(notes).append(text)
+            return {{"notes": (notes, threading.Lock())}}
+
+        def is_current(case, outcome):
+            return said(outcome.state["notes"][0])[-1] == case.input
+    """
+    project.write("agent.py", agent)
+    project.write("evalkit.toml", '[suites.s]\ntarget = "agent:run"\nmetrics = ["agent:is_current"]')
+    project.goldset("s", [{"turns": [{"input": text, "expected": {"custom": 1}} for text in "ab"]}])
+    assert project.run("score", "--json", code=0).suite["metrics"]["agent:is_current"]["value"] == 1

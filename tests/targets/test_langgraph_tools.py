@@ -7,6 +7,7 @@ from langchain_core.messages import ToolMessage
 from langchain_core.tools import tool
 from langgraph.graph import END, START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode
+from langgraph.types import interrupt
 
 import evalkit
 from evalkit.models.live import OpenAIChatModel
@@ -72,9 +73,31 @@ def test_a_forbidden_tool_is_seen_where_outputs_finds_no_tools(here):
     }
 
 
-def test_a_tool_that_waits_for_approval_has_not_run(here, agent):
-    graph = agent(ToolNode([refund]), "tools").compile(interrupt_before=["tools"])
-    assert scores(here, graph, {"forbidden": ["refund"]}) == {"forbidden_avoided": 1}
+@pytest.mark.parametrize("tools", [ToolNode([refund]), by_hand, untraced])
+def test_a_tool_that_waits_for_approval_has_not_run(here, agent, tools):
+    here.write("evalkit.toml", "[suites.s]")
+    here.goldset("s", [{"input": "Money back, please", "expected": {"forbidden": ["refund"]}}])
+    for breakpoints, avoided in [(["tools"], 1), ([], 0)]:
+        graph = agent(tools, "tools").compile(interrupt_before=breakpoints)
+        [suite] = evalkit.record(target=graph).to_json()["suites"]
+        assert suite["metrics"]["forbidden_avoided"]["value"] == avoided
+
+
+def test_an_untraced_tool_may_run_in_the_turn_after_a_pause(here, agent):
+    def confirming(state):
+        interrupt("Refund?")
+        interrupt("Sure?")
+        return untraced(state)
+
+    turns = [
+        {"input": "Money back"},
+        {"input": "yes"},
+        {"input": "no", "expected": {"forbidden": ["refund"]}},
+    ]
+    here.write("evalkit.toml", "[suites.s]")
+    here.goldset("s", [{"turns": turns}])
+    [suite] = evalkit.record(target=agent(confirming, "tools").compile()).to_json()["suites"]
+    assert suite["metrics"]["forbidden_avoided"]["value"] == 0
 
 
 def test_a_graph_that_is_stopped_early_is_scored_on_what_it_asked_for(here, agent):
