@@ -1,5 +1,6 @@
 """Pairs a run's cases with the baseline's, and notices when the yardstick has moved."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -54,6 +55,10 @@ def pair(run: Run, baseline: Run | None) -> tuple[Group, list[str], list[str], l
     )
 
 
+def has_fresh(replies: str | None, before: str | None) -> bool:
+    return replies != before and bool(Counter((replies or "").split()) - Counter((before or "").split()))
+
+
 def _slices_of(result: CaseResult, wanted: Sequence[str]) -> set[str]:
     names = {*result.tags, *(f"route:{label}" for label, _ in result.routes)}
     return names if "*" in wanted else names.intersection(wanted)
@@ -95,7 +100,7 @@ def _moves(
             if result.yardsticks[name] != old.yardsticks[name]:
                 yield f"the rubric or judge of {name} changed"
     if result.repeat or old.repeat:
-        yield from _other_trials(result, old)
+        yield from _other_trials(result, old, gate)
     if result.turns and not (result.error or result.incidents or old.error):
         yield from _other_turns(result, old)
     if result.scores.keys() == old.scores.keys() and not result.unscored and not old.unscored:
@@ -108,13 +113,14 @@ def _moves(
     yield from (f"the baseline's {name} is gone" for name in gone if not run.narrowed or name in run.metrics)
 
 
-def _other_trials(result: CaseResult, old: CaseResult) -> Iterator[str]:
+def _other_trials(result: CaseResult, old: CaseResult, gate: GateSettings) -> Iterator[str]:
     """Means over different trials show gains that are none, and those would offset a loss."""
     both = sorted(result.scores.keys() & old.scores.keys())
+    is_noise = gate.mode == "statistical" and has_fresh(result.replies, old.replies)
     if result.repeat != old.repeat:
         if any(result.scores[name] != old.scores[name] for name in both):
             yield f"repeat is {result.repeat or 1}, but was {old.repeat or 1} in the baseline"
-    elif result.replies == old.replies and not (result.error or old.error):
+    elif not (result.error or old.error or is_noise):
         for name in both:
             if len(result.trials.get(name, ())) < len(old.trials.get(name, ())):
                 yield f"the baseline's {name} is gone from a trial"

@@ -1,11 +1,10 @@
 """Statistical mode: tells a real drop from the noise of a fresh sample."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from evalkit.gate.figures import combined, number, routes_of
 from evalkit.gate.limits import Check, allowed_loss
-from evalkit.gate.pairing import count
+from evalkit.gate.pairing import count, has_fresh
 from evalkit.gate.verdict import Reason
 from evalkit.run import MACRO_F1, CaseResult, is_budget
 from evalkit.stats.paired import ALPHA, MOST_CASES_NEEDED, Comparison, compare_macro_f1, compare_means, holm
@@ -38,17 +37,13 @@ def _losses_by_code(check: Check, pairs: _Pairs) -> Iterator[str]:
     replayed = [
         (result, old)
         for result, old in pairs
-        if not _has_fresh(result.replies, old.replies)
-        and not _has_fresh(result.verdicts.get(metric), old.verdicts.get(metric))
+        if not has_fresh(result.replies, old.replies)
+        and not has_fresh(result.verdicts.get(metric), old.verdicts.get(metric))
     ]
     same = [(result, old) for result, old in replayed if result.replies == old.replies]
     yield from check.strict_loss(same, "whose model replies did not change")
     fewer = [(result, old) for result, old in replayed if result.replies != old.replies]
     yield from check.strict_loss(fewer, "that no longer got a model's reply")
-
-
-def _has_fresh(replies: str | None, before: str | None) -> bool:
-    return replies != before and bool(Counter((replies or "").split()) - Counter((before or "").split()))
 
 
 def _detect(check: Check) -> float:

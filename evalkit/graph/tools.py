@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial, wraps
-from inspect import Parameter, Signature, iscoroutinefunction, signature
+from inspect import Parameter, Signature, currentframe, iscoroutinefunction, signature
+from traceback import walk_stack
 from typing import Any, TypeVar, cast, overload
 
 from evalkit.errors import describe
@@ -30,7 +31,8 @@ def tool(function: F | None = None, *, name: str | None = None) -> F | Callable[
 
 def _traced(function: F, given_name: str | None) -> F:
     name, parameters = given_name or function.__name__, signature(function)
-    tools_by_module.setdefault(function.__module__, set()).add(name)
+    for module in _definers(function):
+        tools_by_module.setdefault(module, set()).add(name)
 
     @wraps(function)
     def traced(*args: Any, **kwargs: Any) -> Any:
@@ -47,6 +49,14 @@ def _traced(function: F, given_name: str | None) -> F:
             return result
 
     return cast(F, traced_async if iscoroutinefunction(function) else traced)
+
+
+def _definers(function: Callable[..., Any]) -> set[str]:
+    """The modules whose import defines this tool, however they reach it."""
+    frames = (frame for frame, _ in walk_stack(currentframe()) if frame.f_code.co_name == "<module>")
+    modules = {frame.f_globals.get("__name__") or "" for frame in frames}
+    is_made_later = "<locals>" in getattr(function, "__qualname__", "")
+    return modules | {function.__module__ or ""} if is_made_later else modules
 
 
 def _is_skipped(name: str) -> bool:

@@ -19,8 +19,8 @@ _UNASKED = (
     "repeat makes it look steadier and cheaper than it is: turn its cache off."
 )
 _UNTRACED = (
-    'The forbidden tool "{}" is not traced, so it counts as run wherever the model asks for it. '
-    "If a guard stops the call, put the tool in @tool, or the gate cannot see that guard break."
+    'The forbidden tool "{}" counts as run wherever the model asks for it, so a guard on it could break '
+    "unseen. Put the tool in @tool, or have a function return its own `tools`."
 )
 
 

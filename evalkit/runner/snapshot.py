@@ -11,14 +11,18 @@ def snapshot(value: Any, _copies: dict[int, Any] | None = None) -> Any:
     copies = {} if _copies is None else _copies
     if id(value) in copies:
         return copies[id(value)]
-    if type(value) is tuple:
-        return tuple(snapshot(item, copies) for item in value)
+    if type(value) is tuple or (isinstance(value, tuple) and hasattr(value, "_make")):
+        return getattr(value, "_make", tuple)(snapshot(item, copies) for item in value)
     is_record = not isinstance(value, type) and (is_dataclass(value) or hasattr(type(value), "model_dump"))
     if not (is_record or isinstance(value, dict | list | deque | set)):
         return value
     twin = copies[id(value)] = copy(value)
     if is_record:
-        names = [each.name for each in fields(value)] if is_dataclass(value) else list(vars(value))
+        names = (
+            [each.name for each in fields(value)]
+            if is_dataclass(value)
+            else [*vars(value), "__pydantic_extra__"]
+        )
         for name in filter(lambda name: hasattr(value, name), names):
             object.__setattr__(twin, name, snapshot(getattr(value, name), copies))  # it may be frozen
     elif not isinstance(value, set):

@@ -16,7 +16,7 @@ from evalkit.runner.bench import Bench
 from evalkit.runner.snapshot import snapshot
 from evalkit.targets.base import Conversation
 from evalkit.targets.outputs import as_state
-from evalkit.trace import Step, Trace, current_step
+from evalkit.trace import Step, ToolCall, Trace, current_step
 
 INTERRUPTED = Score(None, "it did not run as recorded")
 _CRASHED = Score(0.0, "the case crashed")
@@ -67,7 +67,7 @@ class Trial:
     def _converse(self) -> None:
         conversation: Conversation | None = None
         reader = self._bench.reader
-        waiting: Collection[str] = ()
+        waiting: list[ToolCall] = []
         for number, turn in enumerate(self.turns):
             self.player.turn = number
             self._trace = trace = Trace() if number else self._trace

@@ -8,7 +8,7 @@ from evalkit.outcome import MAYBE_RAN, Outcome
 from evalkit.plain import objects_with, plain
 from evalkit.targets.tool_rounds import ToolReader
 from evalkit.topology import Topology
-from evalkit.trace import Trace
+from evalkit.trace import ToolCall, Trace
 
 KEYS = ("route", "routes", "subtasks", "docs", "path", "tools", "state", "answer", "context")
 NEXT = "next:"
@@ -42,8 +42,10 @@ class OutputReader:
         self._is_graph = is_graph
         self.tools = tools or ToolReader()
 
-    def read(self, state: Mapping[str, Any], trace: Trace, waiting: Collection[str] = ()) -> dict[str, Any]:
-        """A key that the target does not output is left out. `waiting` has tools from before a pause."""
+    def read(
+        self, state: Mapping[str, Any], trace: Trace, waiting: Sequence[ToolCall] = ()
+    ) -> dict[str, Any]:
+        """A key that the target does not output is left out. `waiting` has requests from before a pause."""
         output = {}
         for key in self._wanted:
             value = self._find(key, state, trace)
@@ -51,7 +53,7 @@ class OutputReader:
                 output[key] = plain(value)
         if "tools" in self._wanted and not self._names_its_tools(state, output):
             listed = {call["name"] for call in objects_with("name", output.get("tools"))}
-            if unlisted := self.tools.maybe_ran(trace).union(waiting) - listed:
+            if unlisted := self.tools.maybe_ran(trace).union(call.name for call in waiting) - listed:
                 output[MAYBE_RAN] = sorted(unlisted)
         return output
 

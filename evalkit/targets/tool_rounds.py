@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from evalkit.plain import objects_with, plain
 from evalkit.topology import END
@@ -14,16 +15,15 @@ class ToolReader:
     """A traced tool counts when it runs. Of any other, only the model's request can be seen."""
 
     traced: Collection[str] = ()
-    can_pause: bool = False  # a graph that is run to its end, and so may stop short of a tool on purpose
+    is_graph: bool = False  # a function that runs no traced tool is scored on all that its model asks for
 
     def rounds(self, trace: Trace) -> list[list[ToolCall]]:
         untraced = self.maybe_ran(trace)
         if trace.tools:
-            # A tool that the request forces is how several libraries ask for structured output.
-            untraced &= {
-                asked.name for call in trace.calls if not _is_forced(call) for asked in call.tool_calls
-            }
-        elif untraced and self.can_pause and _left_unanswered(trace):
+            chats = [call for call in trace.calls if call.kind == "chat"]
+            chosen = (call for call in chats if not _asks_for_structure(call, is_last=call is chats[-1]))
+            untraced &= {asked.name for call in chosen for asked in call.tool_calls}
+        elif untraced and self.is_graph and _left_unanswered(trace):
             untraced = set()
         if untraced or not trace.tools:
             return _rounds_by_reply(trace, untraced)
@@ -33,33 +33,28 @@ class ToolReader:
 
     def maybe_ran(self, trace: Trace) -> set[str]:
         """The tools that the model asked for, and that could have run unseen."""
-        held_back = _held_back(trace) if self.can_pause else None
-        return self._untraced([call for call in trace.calls if call is not held_back], trace)
+        ran = {call.name for call in trace.tools}
+        asked = {asked.name for call in trace.calls for asked in call.tool_calls if not asked.hosted}
+        return asked.difference(ran, self.traced) if ran or self.is_graph else asked
 
-    def waiting(self, trace: Trace, earlier: Collection[str]) -> Collection[str]:
-        """The untraced tools that a paused graph may run in its next turn. `earlier` waited for this one."""
-        if not (self.can_pause and _is_paused(trace)):
-            return ()
-        last = _last_reply(trace)
-        return earlier if last is None else self._untraced([last], trace)
-
-    def _untraced(self, calls: list[Call], trace: Trace) -> set[str]:
-        asked = {asked.name for call in calls for asked in call.tool_calls if not asked.hosted}
-        return asked.difference(self.traced, (call.name for call in trace.tools))
+    def waiting(self, trace: Trace, earlier: Collection[ToolCall]) -> list[ToolCall]:
+        """The untraced requests that a paused graph may serve next turn. `earlier` waited for this one."""
+        if not (self.is_graph and _is_paused(trace)):
+            return []
+        untraced = self.maybe_ran(trace)
+        requests = [asked for call in trace.calls for asked in call.tool_calls if asked.name in untraced]
+        answered = [result["tool_call_id"] for result in objects_with("tool_call_id", _written(trace))]
+        return [asked for asked in (*earlier, *requests) if not asked.id or asked.id not in answered]
 
 
-def _is_forced(call: Call) -> bool:
-    """Whether the request left the model no choice of tool."""
+def _asks_for_structure(call: Call, is_last: bool) -> bool:
+    """Several libraries get structured output by forcing one tool, or by offering one that ends the loop."""
     request = call.request if isinstance(call.request, dict) else {}
     choice, offered = request.get("tool_choice"), request.get("tools")
     kind = choice.get("type") if isinstance(choice, dict) else choice
     if kind in ("required", "any"):
-        return isinstance(offered, list) and len(offered) == 1
+        return (isinstance(offered, list) and len(offered) == 1) or (is_last and len(call.tool_calls) == 1)
     return kind in ("function", "tool")
-
-
-def _last_reply(trace: Trace) -> Call | None:
-    return next((call for call in reversed(trace.calls) if call.kind == "chat"), None)
 
 
 def _is_paused(trace: Trace) -> bool:
@@ -67,19 +62,13 @@ def _is_paused(trace: Trace) -> bool:
     return any(step.next is None or set(step.next) - {END} for step in last_round)
 
 
-def _held_back(trace: Trace) -> Call | None:
-    """The last reply, if a breakpoint stopped the graph straight after the node that got it."""
-    last, steps = _last_reply(trace), trace.root.rounds[-1] if trace.root.rounds else []
-    stopped = (step for step in steps if set(step.next or ()) - {END})
-    is_held = any(call is last for step in stopped for call in step.calls)
-    return last if is_held and _left_unanswered(Trace(Step(rounds=[steps]))) else None
+def _written(trace: Trace) -> list[Any]:
+    return [plain(each) for step in trace.steps for each in step.writes.values()]
 
 
 def _left_unanswered(trace: Trace) -> bool:
     """Whether the graph wrote a message that asks for tools, and none that holds a tool's result."""
-    messages = list(
-        objects_with("content", [plain(each) for step in trace.steps for each in step.writes.values()])
-    )
+    messages = list(objects_with("content", _written(trace)))
     answered = any("tool" in (message.get("role"), message.get("type")) for message in messages)
     return not answered and any(message.get("tool_calls") for message in messages)
 

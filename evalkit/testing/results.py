@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
@@ -17,6 +17,8 @@ from evalkit.runner.running import run_cases
 from evalkit.scoring import judge_run, stored_baseline
 from evalkit.settings.suite import Suite
 
+_INSTALLED = ("site-packages", "dist-packages")
+
 
 @dataclass
 class Scored:
@@ -28,7 +30,7 @@ class Scored:
 
 
 def score_once(
-    suite: Suite, only: Collection[str] | None, pythonpath: Collection[Path], workers_folder: Path | None
+    suite: Suite, only: Collection[str] | None, pythonpath: Sequence[Path], workers_folder: Path | None
 ) -> Scored:
     """Under xdist, the first worker to ask does the work and leaves the result for the others."""
     if workers_folder is None:
@@ -43,27 +45,29 @@ def score_once(
     return Scored(**json.loads(path.read_bytes()))
 
 
-def _score_apart(suite: Suite, only: Collection[str] | None, pythonpath: Collection[Path]) -> Scored:
+def _score_apart(suite: Suite, only: Collection[str] | None, pythonpath: Sequence[Path]) -> Scored:
     """In pytest's own process, other tests may have imported the target, patched it or filled its caches."""
-    import_path = sorted(
-        sys.path, key=lambda entry: _is_for_tests(Path(entry).resolve(), suite.root, pythonpath)
-    )
+    import_path = _source_first(suite.root.resolve(), pythonpath)
     scored = in_new_process(partial(_score, only=only), suite, quiet=False, import_path=import_path)
     return scored or Scored(False, f"{suite.name}: its process ended before it was scored.", ran=False)
 
 
-def _is_for_tests(folder: Path, root: Path, pythonpath: Collection[Path]) -> bool:
-    """pytest or a conftest puts such a folder first, where a stub would be taken for the target."""
-    if folder.name in ("site-packages", "dist-packages"):
-        return False
-    parts = (
-        folder.relative_to(root.resolve()).parts if folder.is_relative_to(root.resolve()) else [folder.name]
-    )
-    if "test" in parts or "tests" in parts:
+def _source_first(root: Path, pythonpath: Sequence[Path]) -> list[str]:
+    """pytest and conftests put the tests' folders first, where a stub would be taken for the target."""
+    declared = [str(folder) for folder in pythonpath if not _is_under_tests(folder, root)]
+    return [*declared, *sorted(sys.path, key=lambda entry: _is_for_tests(Path(entry).resolve(), root))]
+
+
+def _is_under_tests(folder: Path, root: Path) -> bool:
+    parts = folder.relative_to(root).parts if folder.is_relative_to(root) else [folder.name]
+    return folder.name not in _INSTALLED and ("test" in parts or "tests" in parts)
+
+
+def _is_for_tests(folder: Path, root: Path) -> bool:
+    if _is_under_tests(folder, root):
         return True
-    is_source = folder.name == "src" or folder in pythonpath  # tests may lie beside the code
     patterns = ("conftest.py", "test_*.py", "*_test.py")
-    return not is_source and any(any(folder.glob(pattern)) for pattern in patterns)
+    return folder.name not in ("src", *_INSTALLED) and any(any(folder.glob(each)) for each in patterns)
 
 
 def _score(suite: Suite, only: Collection[str] | None) -> Scored:

@@ -183,7 +183,8 @@ def test_a_custom_metric_that_leaves_a_trial_is_told_from_a_fresh_sample(project
             return NotImplemented if outcome.output["route"] == "z" else 1
     """
     project.write("checks.py", metric)
-    recorded(project, ASKING, [routed("one")], settings='repeat = 3\nmetrics = ["checks:known"]')
+    settings = 'repeat = 3\nmetrics = ["checks:known"]'
+    recorded(project, ASKING, [routed("one")], settings=settings, gate=STATISTICAL)
     project.edit("checks.py", '== "z"', '!= "a"')
     assert "is gone from a trial" in project.run("score", code=2).out
     project.edit("checks.py", '!= "a"', '== "z"')

@@ -116,3 +116,20 @@ def test_a_traced_tool_hides_no_untraced_one(suite, service, choice, counted):
 
     metrics = suite.record(agent)["suites"][0]["metrics"]
     assert (metrics["forbidden_avoided"]["value"], metrics["tool_match"]["value"]) == (0.5, 1)
+
+
+def test_the_tool_that_ends_a_loop_with_structured_output_does_not_count(suite, service):
+    names = iter(["notify", "final_result"])
+    service.answer = lambda _: completion({"tool_calls": [{"function": {"name": next(names)}}]})
+    suite.project.goldset("suite", [{"input": "hello", "expected": {"tools": ["notify", "tidy"]}}])
+    tidy = tool(lambda: "tidy", name="tidy")
+
+    def agent(text):
+        for turn in range(2):
+            httpx.post(
+                f"{service.url}/v1/chat/completions",
+                json={"model": "m", "tool_choice": "required", "n": turn},
+            )
+        return tidy()
+
+    assert suite.record(agent)["suites"][0]["metrics"]["tool_match"]["value"] == 1

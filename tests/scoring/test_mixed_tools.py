@@ -56,16 +56,27 @@ def test_a_traced_tool_counts_as_it_ran_beside_an_untraced_one(project, desk, bu
     assert "fell from 1.000 to 0.000" in project.run("score", code=1, BUG=bug).out
 
 
-@pytest.mark.parametrize("signs_in", [True, False])
-def test_a_guard_on_a_traced_tool_is_seen_to_break(project, desk, signs_in):
-    if not signs_in:
-        project.edit("agent.py", 'BUG != "late"', "False")
-    assert "is not traced" not in desk("large", {"forbidden": ["refund"]}).out
+def test_a_guard_on_a_traced_tool_is_seen_to_break(project, desk):
+    assert "counts as run" not in desk("large", {"forbidden": ["refund"]}).out
     assert "fell from 1.000 to 0.000" in project.run("score", code=1, BUG="unguarded").out
 
 
 def test_a_forbidden_tool_that_fails_on_the_request_alone_is_pointed_out(desk):
-    assert 'The forbidden tool "notify" is not traced' in desk("large", {"forbidden": ["notify"]}).out
+    assert 'The forbidden tool "notify" counts as run' in desk("large", {"forbidden": ["notify"]}).out
+
+
+def test_a_function_that_runs_no_traced_tool_is_scored_on_the_requests(project, desk):
+    project.edit("agent.py", 'BUG != "late"', "False")
+    assert 'The forbidden tool "refund" counts as run' in desk("large", {"forbidden": ["refund"]}).out
+
+
+def test_tools_that_are_found_at_import_count_in_every_suite(project, desk):
+    project.write("mail.py", "from evalkit.graph import tool\n@tool\ndef notify(): pass")
+    project.edit("agent.py", "import os", "import os; __import__('mail')")
+    project.goldset("a", [{"input": "large", "expected": {"answer": "done"}}])
+    desk("large", {"forbidden": ["notify"]}, '[suites.a]\ntarget = "agent:run"')
+    scored = project.run("record", "a", "desk", "--json", code=0).json["suites"][-1]
+    assert scored["metrics"]["forbidden_avoided"]["value"] == 1
 
 
 @pytest.mark.parametrize(("own_import", "avoided"), [("", 0), ("from shop.mail import TOOLS", 1)])

@@ -73,7 +73,7 @@ def test_a_forbidden_tool_is_seen_where_outputs_finds_no_tools(here):
     }
 
 
-@pytest.mark.parametrize("tools", [ToolNode([refund]), by_hand, untraced])
+@pytest.mark.parametrize("tools", [ToolNode([refund]), by_hand])
 def test_a_tool_that_waits_for_approval_has_not_run(here, agent, tools):
     here.write("evalkit.toml", "[suites.s]")
     here.goldset("s", [{"input": "Money back, please", "expected": {"forbidden": ["refund"]}}])

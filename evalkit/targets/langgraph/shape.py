@@ -2,14 +2,19 @@
 
 import inspect
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 from langchain_core.runnables import Runnable
+from langchain_core.tools import BaseTool
 from langgraph.pregel import Pregel
 
 from evalkit.topology import START, Edge, Topology
 
 Graph = Pregel[Any, Any, Any, Any]
+
+_MOST_TOOLS = 1000  # in one list; a longer one is the agent's data
 
 
 def topology_of(graph: Graph, enclosing: tuple[Graph, ...] = ()) -> Topology:
@@ -47,7 +52,25 @@ def input_keys(graph: Graph) -> frozenset[str] | None:
 
 
 def tool_names(graph: Graph) -> frozenset[str]:
-    return frozenset(name for part in _all_parts(graph) for name in tools_of(part))
+    """Those of its ToolNodes, and the LangChain tools that a hand-written node has within reach."""
+    parts = list(_all_parts(graph))
+    functions = (getattr(part, name, None) for part in parts for name in ("func", "afunc"))
+    reached = (value for function in functions for value in _within_reach(function))
+    by_hand = {value.name for value in reached if issubclass(type(value), BaseTool)}
+    return frozenset(by_hand.union(*map(tools_of, parts)))
+
+
+def _within_reach(function: Any) -> Iterator[Any]:
+    """Its module's variables, those that it closes over, an object's own, and the items of each."""
+    closed = {}
+    with suppress(TypeError, ValueError):  # it is no function, or a variable is not set yet
+        closed = dict(inspect.getclosurevars(function).nonlocals)
+    for variables in (getattr(function, "__globals__", {}), closed, getattr(function, "__dict__", {})):
+        for value in list(variables.values()):
+            items = (
+                value.values() if type(value) is dict else value if type(value) in (list, tuple) else [value]
+            )
+            yield from islice(items, _MOST_TOOLS)
 
 
 def tools_of(runnable: object) -> dict[str, Any]:
