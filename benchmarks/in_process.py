@@ -16,7 +16,7 @@ _CHAIN = 20
 def replay(shrink: int) -> Iterator[Row]:
     size = 1000 // shrink
     names = ("evalkit", "evalkit_file_each", "mock_chat_model", "mock_transport", "cassetter", "vcrpy")
-    ours, file_each, mock_model, bare, cassetter, vcrpy = _race("replay", [(name, size) for name in names], 5)
+    ours, file_each, mock_model, bare, cassetter, vcrpy = _race("replay", [(name, size) for name in names], 9)
     work = f"Replay of one SDK call among {size:,}"
     yield Row(work, ours, _MOCK_TRANSPORT, bare, 1.3)
     yield Row(work, ours, "cassetter", cassetter)

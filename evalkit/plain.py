@@ -33,9 +33,9 @@ def plain(value: Any, _parents: tuple[int, ...] = ()) -> Any:
         return value
     if isinstance(value, float):
         return float(value) if math.isfinite(value) else str(value)
-    if id(value) in _parents or len(_parents) >= _MAX_DEPTH:
+    if (identity := id(value)) in _parents or len(_parents) >= _MAX_DEPTH:
         return "..."
-    parents = (*_parents, id(value))
+    parents = (*_parents, identity)
     # Most keys and items are plain already, and a call for each would double the time.
     if isinstance(value, (list, tuple)):
         return [item if type(item) in _SCALARS else plain(item, parents) for item in value]

@@ -38,7 +38,7 @@ class Cassette:
         if path.exists():
             stored = _read(path)
             self.case = case or stored["case"]
-            self._reindex([Recording.from_stored(call) for call in stored["calls"]])
+            self._reindex(stored["calls"])
 
     def find(self, key: str, trial: int = 0) -> Sequence[Recording]:
         """The recordings of one request, in the order that they were made."""
@@ -117,13 +117,12 @@ def _read(path: Path) -> Any:
     stored = parse_json(text, path, _MEND)
     check_format(stored, FORMAT, path, _MEND)
     try:
-        _validator().validate_python(stored)
+        return _validator().validate_python(stored)
     except ValidationError as error:
         first = error.errors()[0]
         place = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in first["loc"])
         cause = f"the cassette is damaged at {place.lstrip('.')} ({first['msg'].lower()})"
         raise bad_input(shown(path), cause, _MEND) from None
-    return stored
 
 
 def _readable(data: Any, indent: str = "") -> Iterator[str]:

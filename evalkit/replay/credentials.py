@@ -5,9 +5,10 @@ Whatever is hidden no longer tells two requests apart, so ordinary words must ne
 
 import base64
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
+from itertools import chain, starmap
 from urllib.parse import urlsplit
 
 SHAPE = re.compile(
@@ -89,25 +90,22 @@ def in_environment(variables: Mapping[str, str]) -> Iterator[str]:
 
 
 def in_headers(headers: Iterable[tuple[str, str]]) -> Iterator[str]:
-    for name, value in headers:
-        if not _may_carry_one(name):
-            continue
-        if name.lower() in ("cookie", "set-cookie"):
-            pairs = value.split(";")[: 1 if name.lower() == "set-cookie" else None]
-            cookies = (pair.partition("=")[2].strip('" ') for pair in pairs)
-            yield from (cookie for cookie in cookies if looks_random(cookie))
-        elif _HEADER.search(name) or (_VAGUE_HEADER.search(name) and looks_random(value)):
-            scheme, _, token = value.rpartition(" ")
-            yield token
-            if scheme.lower() == "basic":
-                with suppress(ValueError):
-                    user, _, password = base64.b64decode(token).decode().partition(":")
-                    yield password or user
+    return chain.from_iterable(starmap(_in_header, headers))
 
 
 @lru_cache(maxsize=512)
-def _may_carry_one(header: str) -> bool:
-    return bool("cookie" in header.lower() or _HEADER.search(header) or _VAGUE_HEADER.search(header))
+def _in_header(name: str, value: str) -> Sequence[str]:
+    if name.lower() in ("cookie", "set-cookie"):
+        pairs = value.split(";")[: 1 if name.lower() == "set-cookie" else None]
+        return tuple(filter(looks_random, (pair.partition("=")[2].strip('" ') for pair in pairs)))
+    if not (_HEADER.search(name) or (_VAGUE_HEADER.search(name) and looks_random(value))):
+        return ()
+    scheme, _, token = value.rpartition(" ")
+    if scheme.lower() == "basic":
+        with suppress(ValueError):
+            user, _, password = base64.b64decode(token).decode().partition(":")
+            return token, password or user
+    return (token,)
 
 
 def in_url(url: str) -> Iterator[str]:

@@ -107,6 +107,12 @@ class Request:
     path: str  # below the base URL, with its query
     payload: Payload = field(default_factory=dict)
     base_url: str = ""
+    model: str | None = field(init=False)
+    kind: _Kind = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.model = _model_in(self.payload)
+        self.kind = "http" if self.model is None else _kind_at(self.path)
 
     @classmethod
     def from_http(cls, method: str, url: str, content: bytes = b"", content_type: str = "") -> Self:
@@ -117,14 +123,6 @@ class Request:
     @property
     def body(self) -> Any:
         return self.payload.get("body")
-
-    @property
-    def model(self) -> str | None:
-        return _model_in(self.payload)
-
-    @property
-    def kind(self) -> _Kind:
-        return "http" if _model_in(self.payload) is None else _kind_at(self.path)
 
 
 def _model_in(payload: Payload) -> str | None:

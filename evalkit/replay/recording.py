@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated, Any, NotRequired, Self
 
-from pydantic import ConfigDict, Field, with_config
+from pydantic import AfterValidator, ConfigDict, Field, with_config
 from typing_extensions import TypedDict
 
 from evalkit.replay.exchange import Request, Response
@@ -51,13 +51,6 @@ class StoredCall(TypedDict):
     response: _Response
 
 
-@with_config(_STRICT)
-class StoredCassette(TypedDict):
-    format: int
-    case: str | None
-    calls: list[StoredCall]
-
-
 @dataclass(slots=True, eq=False)
 class Recording:
     request: Request
@@ -73,7 +66,8 @@ class Recording:
 
     @classmethod
     def from_stored(cls, call: Any) -> Self:
-        asked, answered = dict(call["request"]), dict(call["response"])
+        """Takes the call apart: what is left of its request and response are their payloads."""
+        asked, answered = call["request"], call["response"]
         method, path, base_url = asked.pop("method"), asked.pop("path"), asked.pop("base_url", "")
         status, headers = answered.pop("status"), answered.pop("headers")
         return cls(
@@ -107,3 +101,11 @@ class Recording:
             },
             "response": {"status": response.status, "headers": dict(response.headers), **response.payload},
         }
+
+
+@with_config(_STRICT)
+class StoredCassette(TypedDict):
+    format: int
+    case: str | None
+    # Each becomes a Recording as soon as it is checked, so that a large file is never held twice.
+    calls: list[Annotated[StoredCall, AfterValidator(Recording.from_stored)]]

@@ -2,7 +2,8 @@
 
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from contextlib import aclosing, closing
-from functools import wraps
+from functools import lru_cache, wraps
+from itertools import starmap
 from typing import Any
 
 from evalkit.replay.context import find_player, unplayed
@@ -109,12 +110,14 @@ class _Hook:
 
 
 def _caught(player: Player, request: Any, body: bytes) -> Caught:
-    # Raw, since the library would decode them twice: once to guess their encoding.
-    headers = [
-        (name.decode("latin-1").lower(), value.decode(errors="replace"))
-        for name, value in request.headers.raw
-    ]
+    headers = list(starmap(_decoded, request.headers.raw))
     return Caught(player, request.method, str(request.url), headers, body)
+
+
+@lru_cache(maxsize=256)
+def _decoded(name: bytes, value: bytes) -> tuple[str, str]:
+    """A client sends much the same headers with every call."""
+    return name.decode("latin-1").lower(), value.decode(errors="replace")
 
 
 async def _play_from_loop(

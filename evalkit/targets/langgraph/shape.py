@@ -52,7 +52,7 @@ def input_keys(graph: Graph) -> frozenset[str] | None:
 
 
 def tool_names(graph: Graph) -> frozenset[str]:
-    """Those of its ToolNodes, and the LangChain tools that a hand-written node has within reach."""
+    """Those of its ToolNodes, and the LangChain tools that a hand-written node refers to."""
     parts = list(_all_parts(graph))
     functions = (getattr(part, name, None) for part in parts for name in ("func", "afunc"))
     reached = (value for function in functions for value in _within_reach(function))
@@ -61,16 +61,30 @@ def tool_names(graph: Graph) -> frozenset[str]:
 
 
 def _within_reach(function: Any) -> Iterator[Any]:
-    """Its module's variables, those that it closes over, an object's own, and the items of each."""
-    closed = {}
-    with suppress(TypeError, ValueError):  # it is no function, or a variable is not set yet
-        closed = dict(inspect.getclosurevars(function).nonlocals)
-    for variables in (getattr(function, "__globals__", {}), closed, getattr(function, "__dict__", {})):
-        for value in list(variables.values()):
+    """What it and its module's helpers refer to, with the items of each list and dict."""
+    functions = [function]
+    for each in functions:
+        for value in _referred_to(each):
+            is_helper = inspect.isfunction(value) and value.__module__ == each.__module__
+            if is_helper and value not in functions:
+                functions.append(value)
             items = (
                 value.values() if type(value) is dict else value if type(value) in (list, tuple) else [value]
             )
             yield from islice(items, _MOST_TOOLS)
+
+
+def _referred_to(function: Any) -> Iterator[Any]:
+    yield from getattr(getattr(function, "__self__", function), "__dict__", {}).values()
+    if not inspect.isfunction(function):
+        return
+    for cell in function.__closure__ or ():
+        with suppress(ValueError):  # it is not set yet
+            yield cell.cell_contents
+    codes = [function.__code__]
+    for code in codes:
+        codes += filter(inspect.iscode, code.co_consts)
+        yield from (function.__globals__[name] for name in code.co_names if name in function.__globals__)
 
 
 def tools_of(runnable: object) -> dict[str, Any]:
