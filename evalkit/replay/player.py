@@ -187,14 +187,13 @@ class Player:
         return slot
 
     def _slot_for(self, request: Request) -> Slot:
-        keys = self.shelf.keys
-        key = keys.of(request)
-        # A prompt that is stored word for word has been searched for credentials already.
-        is_exact = self.mode is Mode.REPLAY and not keys.normalise and request.kind != "http"
-        if is_exact and self.cassette.find(key, self.trial):
-            return Slot(request, key)
+        keys, key = self.shelf.keys, None
+        if self.mode is Mode.REPLAY and not keys.normalise and request.kind != "http":
+            key = keys.of(request)
+            if self.cassette.find(key, self.trial):  # stored word for word, so searched for credentials then
+                return Slot(request, key)
         cleaned = self.shelf.secrets.clean_request(request)
-        return Slot(cleaned, key if cleaned is request else keys.of(cleaned))
+        return Slot(cleaned, key if key and cleaned is request else keys.of(cleaned))
 
     def _shows_a_credential(self, request: Request) -> bool:
         """Worth a closer look only at a request that has no recording."""

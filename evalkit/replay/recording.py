@@ -107,5 +107,5 @@ class Recording:
 class StoredCassette(TypedDict):
     format: int
     case: str | None
-    # Each becomes a Recording as soon as it is checked, so that a large file is never held twice.
+    # Each becomes a Recording as soon as it is checked, out of the copy that pydantic made.
     calls: list[Annotated[StoredCall, AfterValidator(Recording.from_stored)]]

@@ -196,9 +196,8 @@ def _text(value: Any) -> str | None:
     return value if isinstance(value, str) else None
 
 
-def _count(body: dict[str, Any], name: str) -> int | None:
-    usage = body.get("usage")
-    count = usage.get(name) if isinstance(usage, dict) else None
+def _count(body: Any, name: str) -> int | None:
+    count = _at(body, int, "usage", name)
     return count if type(count) is int and count >= 0 else None
 
 

@@ -186,11 +186,8 @@ def test_gold_sets_outside_the_root_directory_each_get_a_verdict(project, broken
 @pytest.mark.parametrize("folder", [".", "src"])
 @pytest.mark.parametrize("beside", ["conftest.py", "test_own.py"])
 def test_a_stub_among_the_tests_is_not_taken_for_the_target(project, folder, beside):
-    lookup_suite(project)
-    (project.root / "agent.py").unlink()
-    project.write(f"{folder}/agent.py", "def run(text): return 'b'")
+    worse_source_among_decoys(project, folder, "tests")
     project.write("pytest.ini", f"[pytest]\npythonpath = {folder}\n")
-    project.write("tests/agent.py", "def run(text): return 'a'")
     project.write(f"tests/{beside}", "def test_own(): assert 1 + 1 == 2")
     assert "FAILED goldsets/routing.jsonl::verdict" in project.pytest().out
 
@@ -206,11 +203,16 @@ def test_a_path_that_cannot_exist_is_left_to_pytest(project):
     assert "file or directory not found" in project.pytest("x" * 300).err
 
 
-def test_the_source_that_a_conftest_adds_comes_before_an_installed_copy_and_a_stub(project):
+def worse_source_among_decoys(project, source, *decoys):
+    """The agent in `source` has regressed. One in a decoy's folder would still pass."""
     lookup_suite(project)
     (project.root / "agent.py").unlink()
-    for folder, route in {"src": "b", "installed": "a", "tests": "a"}.items():
+    for folder, route in {source: "b", **dict.fromkeys(decoys, "a")}.items():
         project.write(f"{folder}/agent.py", f"def run(text): return {route!r}")
+
+
+def test_the_source_that_a_conftest_adds_comes_before_an_installed_copy_and_a_stub(project):
+    worse_source_among_decoys(project, "src", "installed", "tests")
     project.write("conftest.py", "import sys\nsys.path.insert(0, 'src')")
     project.write("tests/test_own.py", "def test_own(): assert 1 + 1 == 2")
     project.env["PYTHONPATH"] = str(project.root / "installed")
@@ -218,21 +220,15 @@ def test_the_source_that_a_conftest_adds_comes_before_an_installed_copy_and_a_st
 
 
 def test_a_folder_of_stubs_that_a_conftest_adds_is_not_taken_for_the_source(project):
-    lookup_suite(project)
-    (project.root / "agent.py").unlink()
-    project.write("lib/agent.py", "def run(text): return 'b'")
-    project.write("tests/stubs/agent.py", "def run(text): return 'a'")
+    worse_source_among_decoys(project, "lib", "tests/stubs")
     project.write("pytest.ini", "[pytest]\npythonpath = lib\n")
     project.write("tests/conftest.py", "import sys\nsys.path.insert(0, 'tests/stubs')")
     assert "routing_accuracy fell" in project.pytest().out
 
 
 def test_source_with_tests_beside_it_comes_before_an_installed_copy(project):
-    lookup_suite(project)
-    (project.root / "agent.py").unlink()
-    project.write("lib/agent.py", "def run(text): return 'b'")
+    worse_source_among_decoys(project, "lib", "installed")
     project.write("lib/test_own.py", "def test_own(): assert 1 + 1 == 2")
-    project.write("installed/agent.py", "def run(text): return 'a'")
     project.write("pytest.ini", "[pytest]\npythonpath = lib\n")
     project.env["PYTHONPATH"] = str(project.root / "installed")
     assert "routing_accuracy fell" in project.pytest().out

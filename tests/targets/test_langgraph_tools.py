@@ -74,13 +74,10 @@ def test_a_forbidden_tool_is_seen_where_outputs_finds_no_tools(here):
 
 
 @pytest.mark.parametrize("tools", [ToolNode([refund]), by_hand])
-def test_a_tool_that_waits_for_approval_has_not_run(here, agent, tools):
-    here.write("evalkit.toml", "[suites.s]")
-    here.goldset("s", [{"input": "Money back, please", "expected": {"forbidden": ["refund"]}}])
-    for breakpoints, avoided in [(["tools"], 1), ([], 0)]:
-        graph = agent(tools, "tools").compile(interrupt_before=breakpoints)
-        [suite] = evalkit.record(target=graph).to_json()["suites"]
-        assert suite["metrics"]["forbidden_avoided"]["value"] == avoided
+@pytest.mark.parametrize(("breakpoints", "avoided"), [(["tools"], 1), ([], 0)])
+def test_a_tool_that_waits_for_approval_has_not_run(here, agent, tools, breakpoints, avoided):
+    graph = agent(tools, "tools").compile(interrupt_before=breakpoints)
+    assert scores(here, graph, {"forbidden": ["refund"]}) == {"forbidden_avoided": avoided}
 
 
 def test_an_untraced_tool_may_run_in_the_turn_after_a_pause(here, agent):
