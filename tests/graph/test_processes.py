@@ -89,6 +89,7 @@ def test_a_kill_inside_a_node_repeats_that_node_alone(spawn, paused, address, tm
         graph.run({}, thread="t")
     result = graph.resume("t")
     assert (result.state["log"], result.trace.path) == (["first", "check", "yes", "paid"], ["pay"])
+    graph.checkpoints.close()
     assert not list(tmp_path.glob("*-run-*"))
 
 

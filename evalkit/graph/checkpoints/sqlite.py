@@ -3,13 +3,15 @@
 import os
 import sqlite3
 import time
+import weakref
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from threading import Lock
 
 from evalkit.files import shown
 from evalkit.graph.checkpoints.base import Checkpoints
+from evalkit.graph.checkpoints.life_signs import LifeSigns
 from evalkit.graph.errors import CheckpointError
 
 _BUSY_SECONDS = 30
@@ -22,20 +24,24 @@ CREATE TABLE IF NOT EXISTS evalkit_records (
     thread TEXT, position INTEGER, record TEXT NOT NULL, PRIMARY KEY (thread, position)
 ) WITHOUT ROWID;
 """
+_HOLDER = "SELECT token FROM evalkit_holders WHERE thread = ?"
+_CLAIM = "REPLACE INTO evalkit_holders VALUES (?, ?)"
+_RELEASE = "DELETE FROM evalkit_holders WHERE thread = ? AND token = ?"
+_READ = "SELECT record FROM evalkit_records WHERE thread = ? ORDER BY position"
 _ERASE = "DELETE FROM evalkit_records WHERE thread = ?"
+# For a token that lacks the thread the key is NULL, so no row goes in. INSERT ... SELECT would say
+# that more plainly, but builds a temporary table each time.
 _APPEND = """
-INSERT INTO evalkit_records
-SELECT :thread, (SELECT coalesce(max(position), 0) + 1 FROM evalkit_records WHERE thread = :thread), :record
-FROM evalkit_holders WHERE thread = :thread AND token = :token
+INSERT OR IGNORE INTO evalkit_records VALUES (
+    (SELECT thread FROM evalkit_holders WHERE thread = :thread AND token = :token),
+    (SELECT coalesce(max(position), 0) + 1 FROM evalkit_records WHERE thread = :thread),
+    :record
+)
 """
 
 
 class SQLiteCheckpoints(Checkpoints):
-    """Each node's update reaches the disk before the run goes on. The file is made on first use.
-
-    A run shows that it is alive by locking an empty file beside the database. The system drops
-    that lock when the process dies, so a killed run can be resumed at once and a slow one never is.
-    """
+    """Each node's update reaches the disk before the run goes on. The file is made on first use."""
 
     def __init__(self, path: str | os.PathLike[str], *, wait: float = 0) -> None:
         super().__init__(wait=wait)
@@ -45,99 +51,86 @@ class SQLiteCheckpoints(Checkpoints):
         self._lock = Lock()
         self._connection: sqlite3.Connection | None = None
         self._durable = True
-        self._life_signs: dict[str, sqlite3.Connection] = {}
+        self._life_signs = LifeSigns(self._path)
+        weakref.finalize(self, self._life_signs.drop_spare)
 
     def claim(self, thread: str, token: str) -> bool:
         # A claim need not outlast a power cut, since no run does.
-        with self._transaction(durable=False) as database:
-            if (holder := _holder(database, thread)) is not None:
-                if self._is_alive(holder):
-                    return False
-                self._life_file(holder).unlink(missing_ok=True)
-            self._life_signs[token] = self._lock_life_file(token)
-            database.execute("REPLACE INTO evalkit_holders VALUES (?, ?)", (thread, token))
+        with self._database(durable=False) as database, _transaction(database):
+            holder = database.execute(_HOLDER, (thread,)).fetchone()
+            if holder is not None and self._life_signs.is_shown(holder[0]):
+                return False
+            self._life_signs.show(token)
+            database.execute(_CLAIM, (thread, token))
             return True
 
     def release(self, thread: str, token: str) -> None:
+        freed = False
         try:
-            with self._transaction(durable=False) as database:
-                database.execute(
-                    "DELETE FROM evalkit_holders WHERE thread = ? AND token = ?", (thread, token)
-                )
+            with self._database(durable=False) as database:
+                freed = database.execute(_RELEASE, (thread, token)).rowcount > 0
         finally:
-            if (sign := self._life_signs.pop(token, None)) is not None:
-                sign.close()
-                self._life_file(token).unlink(missing_ok=True)
+            with self._lock:
+                self._life_signs.withdraw(token, reuse=freed)
 
     def read(self, thread: str) -> list[str]:
         with self._database() as database:
-            query = "SELECT record FROM evalkit_records WHERE thread = ? ORDER BY position"
-            return [record for (record,) in database.execute(query, (thread,))]
+            return [record for (record,) in database.execute(_READ, (thread,))]
 
     def write(self, thread: str, token: str, record: str, *, replace: bool, durable: bool) -> None:
         row = {"thread": thread, "token": token, "record": record}
-        with (self._transaction if replace else self._database)(durable=durable) as database:
-            if replace:
-                database.execute(_ERASE, (thread,))
-            if not database.execute(_APPEND, row).rowcount:
-                raise self.taken_over(thread)
+        try:
+            with self._lock:  # not through _database, whose generator would add 3% to a step
+                database = self._open(durable)
+                if replace:
+                    with _transaction(database):
+                        database.execute(_ERASE, (thread,))
+                        self._append(database, row)
+                else:
+                    self._append(database, row)
+        except (sqlite3.Error, OSError) as error:
+            raise self._unusable(error) from None
 
     def erase(self, thread: str) -> None:
-        with self._transaction(durable=True) as database:
+        with self._database() as database:
             database.execute(_ERASE, (thread,))
 
     def close(self) -> None:
         with self._lock:
+            self._life_signs.drop_spare()
             if self._connection is not None:
                 self._connection.close()
                 self._connection = None
+
+    def _append(self, database: sqlite3.Connection, row: dict[str, str]) -> None:
+        if not database.execute(_APPEND, row).rowcount:
+            raise self.taken_over(row["thread"])
 
     @contextmanager
     def _database(self, *, durable: bool = True) -> Iterator[sqlite3.Connection]:
         try:
             with self._lock:
-                if self._connection is None:
-                    self._connection, self._durable = _connect(self._path), True
-                if durable != self._durable:
-                    self._connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
-                    self._durable = durable
-                yield self._connection
+                yield self._open(durable)
         except (sqlite3.Error, OSError) as error:
-            cause = f"cannot be used for checkpoints ({error})"
-            raise CheckpointError(f"{shown(self._path)}: {cause}. Check the path and the disk.") from None
+            raise self._unusable(error) from None
 
-    @contextmanager
-    def _transaction(self, *, durable: bool) -> Iterator[sqlite3.Connection]:
-        with self._database(durable=durable) as database, database:
-            database.execute("BEGIN IMMEDIATE")
-            yield database
+    def _open(self, durable: bool) -> sqlite3.Connection:
+        if self._connection is None:
+            self._connection, self._durable = _connect(self._path), True
+        if durable != self._durable:
+            self._connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+            self._durable = durable
+        return self._connection
 
-    def _life_file(self, token: str) -> Path:
-        return self._path.with_name(f"{self._path.name}-run-{token}")
-
-    def _lock_life_file(self, token: str) -> sqlite3.Connection:
-        """SQLite's own locks work on every system, and between the threads of one process too."""
-        sign = sqlite3.connect(self._life_file(token), timeout=0, check_same_thread=False)
-        try:
-            sign.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
-        except sqlite3.Error:
-            sign.close()
-            raise
-        return sign
-
-    def _is_alive(self, token: str) -> bool:
-        try:
-            with closing(self._lock_life_file(token)):
-                return False
-        except sqlite3.OperationalError as error:
-            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
-                raise
-            return True
+    def _unusable(self, error: Exception) -> CheckpointError:
+        cause = f"cannot be used for checkpoints ({error})"
+        return CheckpointError(f"{shown(self._path)}: {cause}. Check the path and the disk.")
 
 
-def _holder(database: sqlite3.Connection, thread: str) -> str | None:
-    row = database.execute("SELECT token FROM evalkit_holders WHERE thread = ?", (thread,)).fetchone()
-    return row[0] if row else None
+def _transaction(database: sqlite3.Connection) -> sqlite3.Connection:
+    """For a `with` block, which commits or rolls back."""
+    database.execute("BEGIN IMMEDIATE")
+    return database
 
 
 def _connect(path: Path) -> sqlite3.Connection:

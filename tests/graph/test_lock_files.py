@@ -1,0 +1,110 @@
+"""The files by which SQLiteCheckpoints tells a live run from a dead one."""
+
+import signal
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+
+import pytest
+
+from evalkit.graph import CheckpointError, SQLiteCheckpoints, ThreadBusy
+
+WARMED_UP = """
+import os, signal, sys
+from evalkit.graph import SQLiteCheckpoints
+
+store = SQLiteCheckpoints(sys.argv[1])
+for _ in range(3):
+    store.delete("t")
+"""
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "threads [1].db"
+
+
+def warmed_up(path):
+    store = SQLiteCheckpoints(path)
+    for _ in range(3):
+        store.delete("t")
+    return store
+
+
+def lock_files(path):
+    return sorted(path.parent.glob("*-run-*"))
+
+
+def run_program(path, ending):
+    return subprocess.run([sys.executable, "-c", WARMED_UP + ending, path], timeout=60).returncode
+
+
+def test_a_reused_file_holds_the_new_thread_and_not_the_old(path):
+    store, other = warmed_up(path), SQLiteCheckpoints(path)
+    old = store.hold("old")
+    store.release("old", old)
+    store.hold("new")
+    assert len(lock_files(path)) == 1
+    other.delete("old")
+    with pytest.raises(ThreadBusy, match="Another run holds"):
+        other.hold("new")
+    with pytest.raises(ThreadBusy, match="no longer holds"):
+        store.write("new", old, "late", replace=False, durable=True)
+
+
+def test_a_run_is_seen_alive_after_its_spare_file_was_deleted(path):
+    store = warmed_up(path)
+    [spare] = lock_files(path)
+    spare.unlink()
+    store.hold("t")
+    with pytest.raises(ThreadBusy):
+        SQLiteCheckpoints(path).hold("t")
+
+
+def test_a_thread_is_free_even_if_its_release_cannot_be_stored(path):
+    store = warmed_up(path)
+    token = store.hold("t")
+    with closing(sqlite3.connect(path)) as database:
+        database.execute(
+            "CREATE TRIGGER broken BEFORE DELETE ON evalkit_holders BEGIN SELECT raise(ABORT, 'full'); END"
+        )
+    with pytest.raises(CheckpointError, match="full"):
+        store.release("t", token)
+    assert SQLiteCheckpoints(path).claim("t", "next")
+
+
+def test_a_callers_own_token_can_come_again_in_another_store(path):
+    store = warmed_up(path)
+    assert store.claim("t", "worker-1")
+    store.release("t", "worker-1")
+    assert SQLiteCheckpoints(path).claim("t", "worker-1")
+
+
+@pytest.mark.parametrize(("ending", "code"), [("", 0), ("store.close(); os._exit(3)", 3)])
+def test_no_file_outlasts_its_store(path, ending, code):
+    assert run_program(path, ending) == code
+    assert lock_files(path) == []
+
+
+def test_what_a_killed_process_left_is_swept_and_nothing_else(path):
+    live = SQLiteCheckpoints(path)
+    token = live.hold("busy")
+    mine = [path.with_name(f"{path.name}-run-{end}") for end in ("notes", "0" * 32)]
+    mine[0].touch()
+    mine[1].write_text("notes")
+    assert run_program(path, "os.kill(os.getpid(), signal.SIGKILL)") == -signal.SIGKILL
+    assert len(lock_files(path)) == 4
+    warmed_up(path).close()
+    assert lock_files(path) == sorted([*mine, path.with_name(f"{path.name}-run-{token}")])
+
+
+def test_a_forked_child_that_dies_frees_its_thread(path):
+    ending = """
+if os.fork() == 0:
+    store.hold("child")
+    os._exit(0)
+os.wait()
+sys.exit(0 if SQLiteCheckpoints(sys.argv[1]).claim("child", "next") else 1)
+"""
+    assert run_program(path, ending) == 0
