@@ -92,7 +92,8 @@ def test_what_a_killed_process_left_is_swept_and_nothing_else(path):
     token = live.hold("busy")
     mine = [path.with_name(f"{path.name}-run-{end}") for end in ("notes", "0" * 32)]
     mine[0].touch()
-    mine[1].write_text("notes")
+    with closing(sqlite3.connect(mine[1])) as database:
+        database.execute("CREATE TABLE notes (text)")
     assert run_program(path, "os.kill(os.getpid(), signal.SIGKILL)") == -signal.SIGKILL
     assert len(lock_files(path)) == 4
     warmed_up(path).close()
