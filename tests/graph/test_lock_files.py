@@ -75,10 +75,37 @@ def test_a_thread_is_free_even_if_its_release_cannot_be_stored(path):
 
 
 def test_a_callers_own_token_can_come_again_in_another_store(path):
+    store, other, token = warmed_up(path), SQLiteCheckpoints(path), "a" * 32
+    assert store.claim("t", token)
+    store.release("t", token)
+    assert other.claim("t", token)
+    with pytest.raises(ThreadBusy):
+        store.hold("t")
+
+
+def test_a_run_is_seen_alive_after_a_backup_read_the_spare_file(path):
     store = warmed_up(path)
-    assert store.claim("t", "worker-1")
-    store.release("t", "worker-1")
-    assert SQLiteCheckpoints(path).claim("t", "worker-1")
+    [spare] = lock_files(path)
+    spare.read_bytes()
+    store.hold("busy")
+    assert run_program(path, 'sys.exit(3 if store.claim("busy", "next") else 0)') == 0
+
+
+def test_ctrl_c_while_waiting_for_the_database_leaves_no_transaction_open(path):
+    ending = """
+import sqlite3, threading, time
+rival = sqlite3.connect(sys.argv[1], check_same_thread=False)
+rival.execute("BEGIN IMMEDIATE")
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+threading.Timer(0.6, rival.commit).start()
+try:
+    signal.setitimer(signal.ITIMER_REAL, 0.3)
+    store.hold("interrupted")
+    time.sleep(30)
+except KeyboardInterrupt:
+    store.delete("t")
+"""
+    assert run_program(path, ending) == 0
 
 
 @pytest.mark.parametrize(("ending", "code"), [("", 0), ("store.close(); os._exit(3)", 3)])
@@ -109,3 +136,20 @@ os.wait()
 sys.exit(0 if SQLiteCheckpoints(sys.argv[1]).claim("child", "next") else 1)
 """
     assert run_program(path, ending) == 0
+
+
+def test_a_child_that_was_forked_during_a_run_sees_its_parent_die_in_the_next(path):
+    ending = """
+token = store.hold("during")
+parent_lives, pipe = os.pipe()
+if os.fork() == 0:
+    os.close(pipe)
+    os.read(parent_lives, 1)
+    print(len(SQLiteCheckpoints(sys.argv[1], wait=10).hold("later")), flush=True)
+    os._exit(0)
+store.release("during", token)
+store.hold("later")
+os._exit(0)
+"""
+    command = [sys.executable, "-c", WARMED_UP + ending, path]
+    assert subprocess.run(command, capture_output=True, text=True, timeout=60).stdout == "32\n"

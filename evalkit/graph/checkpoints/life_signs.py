@@ -10,27 +10,41 @@ import sqlite3
 import sys
 from contextlib import suppress
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 _CAN_RENAME_OPEN_FILES = sys.platform != "win32"
 _FIRST_RUN_TO_KEEP = 2  # a store that serves one run leaves no file, and need not list the folder
-_RANDOM_TOKEN = "[0-9a-f]" * 32  # as `hold` makes them; a caller's own token may come again
+
+# A child inherits SQLite's memory of a lock but not the lock, so no file is reused across a fork.
+_forks = 0
 
 
-@dataclass(frozen=True, slots=True)
+def _count_fork() -> None:
+    global _forks
+    _forks += 1
+
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_parent=_count_fork, after_in_child=_count_fork)
+
+
+@dataclass(slots=True)
 class _Sign:
+    forks: int
     file: str
     lock: sqlite3.Connection
-    process: int  # a forked child inherits the connection, but not its lock
+
+    def move(self, file: str) -> None:
+        os.rename(self.file, file)  # noqa: PTH104 (making the paths would take longer)
+        self.file = file
 
     def remove(self) -> None:
         self.lock.close()
-        _unlink(self.file)
+        Path(self.file).unlink(missing_ok=True)
 
 
 class LifeSigns:
-    """Making a file costs more than a step, so the file of a run that ended is renamed for the next.
+    """Making a file costs more than a step, so the file of a run that ended is kept as a spare.
 
     Call `show` and `is_shown` under the database's write lock, so that no process sees half a change.
     """
@@ -43,31 +57,31 @@ class LifeSigns:
 
     def show(self, token: str) -> None:
         file = self._stem + token
-        self._shown[token] = self._reuse(file) or _Sign(file, _lock(file), os.getpid())
+        self._shown[token] = self._reuse(file) or _Sign(_forks, file, _lock(file))
         self._runs += 1
         if self._runs == _FIRST_RUN_TO_KEEP and _CAN_RENAME_OPEN_FILES:
             self._sweep()
 
-    def withdraw(self, token: str, *, reuse: bool) -> None:
-        """The file stays locked if it is reused, so no thread may still be held in the token's name."""
+    def withdraw(self, token: str) -> None:
         if (sign := self._shown.pop(token, None)) is None:
             return
-        wanted = self._spare is None and self._runs >= _FIRST_RUN_TO_KEEP and _CAN_RENAME_OPEN_FILES
-        if reuse and wanted and fnmatchcase(token, _RANDOM_TOKEN):
-            self._spare = sign
-        else:
-            sign.remove()
+        if self._spare is None and self._runs >= _FIRST_RUN_TO_KEEP and _CAN_RENAME_OPEN_FILES:
+            with suppress(OSError, sqlite3.Error):
+                sign.move(self._stem + os.urandom(16).hex())
+                sign.lock.rollback()  # each run locks afresh, as reading the file would drop a lock unseen
+                self._spare = sign
+                return
+        sign.remove()
 
     def is_shown(self, token: str) -> bool:
         """Whether that run is alive, in any process. A dead run's file is removed."""
         file = self._stem + token
         try:
-            _lock(file).close()
+            _Sign(_forks, file, _lock(file)).remove()
         except sqlite3.OperationalError as error:
             if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
                 raise
             return True
-        _unlink(file)
         return False
 
     def drop_spare(self) -> None:
@@ -77,19 +91,21 @@ class LifeSigns:
 
     def _reuse(self, file: str) -> _Sign | None:
         spare, self._spare = self._spare, None
-        if spare is not None:
-            if spare.process == os.getpid():
-                with suppress(OSError):  # someone tidied the folder
-                    Path(spare.file).rename(file)
-                    return _Sign(file, spare.lock, spare.process)
-            spare.remove()
+        if spare is None:
+            return None
+        if spare.forks == _forks:
+            with suppress(OSError, sqlite3.Error):  # another store swept it away
+                spare.lock.execute("BEGIN EXCLUSIVE")
+                spare.move(file)
+                return spare
+        spare.remove()
         return None
 
     def _sweep(self) -> None:
-        """Remove what killed processes left."""
+        """Remove the files that no run holds, such as those of killed processes."""
         stem = Path(self._stem)
-        for file in stem.parent.glob(glob.escape(stem.name) + _RANDOM_TOKEN):
-            with suppress(sqlite3.Error, OSError):
+        for file in stem.parent.glob(glob.escape(stem.name) + "[0-9a-f]" * 32):
+            with suppress(OSError, sqlite3.Error):
                 if not file.stat().st_size:
                     self.is_shown(file.name.removeprefix(stem.name))
 
@@ -102,7 +118,3 @@ def _lock(file: str) -> sqlite3.Connection:
         lock.close()
         raise
     return lock
-
-
-def _unlink(file: str) -> None:
-    Path(file).unlink(missing_ok=True)

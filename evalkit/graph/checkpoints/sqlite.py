@@ -4,15 +4,17 @@ import os
 import sqlite3
 import time
 import weakref
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 from threading import Lock
+from typing import TypeVar
 
 from evalkit.files import shown
 from evalkit.graph.checkpoints.base import Checkpoints
 from evalkit.graph.checkpoints.life_signs import LifeSigns
 from evalkit.graph.errors import CheckpointError
+
+T = TypeVar("T")
 
 _BUSY_SECONDS = 30
 _SCHEMA = """
@@ -50,50 +52,48 @@ class SQLiteCheckpoints(Checkpoints):
         self._path = Path(path).resolve()
         self._lock = Lock()
         self._connection: sqlite3.Connection | None = None
-        self._durable = True
+        self._durable: bool | None = True
         self._life_signs = LifeSigns(self._path)
         weakref.finalize(self, self._life_signs.drop_spare)
 
     def claim(self, thread: str, token: str) -> bool:
-        # A claim need not outlast a power cut, since no run does.
-        with self._database(durable=False) as database, _transaction(database):
-            holder = database.execute(_HOLDER, (thread,)).fetchone()
-            if holder is not None and self._life_signs.is_shown(holder[0]):
-                return False
-            self._life_signs.show(token)
-            database.execute(_CLAIM, (thread, token))
-            return True
+        def take(database: sqlite3.Connection) -> bool:
+            with database:
+                database.execute("BEGIN IMMEDIATE")
+                holder = database.execute(_HOLDER, (thread,)).fetchone()
+                if holder is not None and self._life_signs.is_shown(holder[0]):
+                    return False
+                self._life_signs.show(token)
+                database.execute(_CLAIM, (thread, token))
+                return True
+
+        return self._use(take, durable=False)  # a claim need not outlast a power cut, since no run does
 
     def release(self, thread: str, token: str) -> None:
-        freed = False
         try:
-            with self._database(durable=False) as database:
-                freed = database.execute(_RELEASE, (thread, token)).rowcount > 0
+            self._use(lambda database: database.execute(_RELEASE, (thread, token)).rowcount, durable=False)
         finally:
             with self._lock:
-                self._life_signs.withdraw(token, reuse=freed)
+                self._life_signs.withdraw(token)
 
     def read(self, thread: str) -> list[str]:
-        with self._database() as database:
-            return [record for (record,) in database.execute(_READ, (thread,))]
+        return self._use(lambda database: [record for (record,) in database.execute(_READ, (thread,))])
 
     def write(self, thread: str, token: str, record: str, *, replace: bool, durable: bool) -> None:
-        row = {"thread": thread, "token": token, "record": record}
-        try:
-            with self._lock:  # not through _database, whose generator would add 3% to a step
-                database = self._open(durable)
-                if replace:
-                    with _transaction(database):
-                        database.execute(_ERASE, (thread,))
-                        self._append(database, row)
-                else:
-                    self._append(database, row)
-        except (sqlite3.Error, OSError) as error:
-            raise self._unusable(error) from None
+        def append(database: sqlite3.Connection) -> None:
+            if not database.execute(_APPEND, {"thread": thread, "token": token, "record": record}).rowcount:
+                raise self.taken_over(thread)
+
+        def start_anew(database: sqlite3.Connection) -> None:
+            with database:
+                database.execute("BEGIN IMMEDIATE")
+                database.execute(_ERASE, (thread,))
+                append(database)
+
+        self._use(start_anew if replace else append, durable=durable)
 
     def erase(self, thread: str) -> None:
-        with self._database() as database:
-            database.execute(_ERASE, (thread,))
+        self._use(lambda database: database.execute(_ERASE, (thread,)).rowcount)
 
     def close(self) -> None:
         with self._lock:
@@ -102,35 +102,20 @@ class SQLiteCheckpoints(Checkpoints):
                 self._connection.close()
                 self._connection = None
 
-    def _append(self, database: sqlite3.Connection, row: dict[str, str]) -> None:
-        if not database.execute(_APPEND, row).rowcount:
-            raise self.taken_over(row["thread"])
-
-    @contextmanager
-    def _database(self, *, durable: bool = True) -> Iterator[sqlite3.Connection]:
+    def _use(self, work: Callable[[sqlite3.Connection], T], *, durable: bool = True) -> T:
+        """Not a generator for `with`: Ctrl-C can leave one of those holding the lock."""
         try:
             with self._lock:
-                yield self._open(durable)
+                if self._connection is None:
+                    self._connection, self._durable = _connect(self._path), True
+                if durable != self._durable:
+                    self._durable = None  # unknown, should the next line be interrupted
+                    self._connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+                    self._durable = durable
+                return work(self._connection)
         except (sqlite3.Error, OSError) as error:
-            raise self._unusable(error) from None
-
-    def _open(self, durable: bool) -> sqlite3.Connection:
-        if self._connection is None:
-            self._connection, self._durable = _connect(self._path), True
-        if durable != self._durable:
-            self._connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
-            self._durable = durable
-        return self._connection
-
-    def _unusable(self, error: Exception) -> CheckpointError:
-        cause = f"cannot be used for checkpoints ({error})"
-        return CheckpointError(f"{shown(self._path)}: {cause}. Check the path and the disk.")
-
-
-def _transaction(database: sqlite3.Connection) -> sqlite3.Connection:
-    """For a `with` block, which commits or rolls back."""
-    database.execute("BEGIN IMMEDIATE")
-    return database
+            cause = f"cannot be used for checkpoints ({error})"
+            raise CheckpointError(f"{shown(self._path)}: {cause}. Check the path and the disk.") from None
 
 
 def _connect(path: Path) -> sqlite3.Connection:
