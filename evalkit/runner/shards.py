@@ -12,7 +12,8 @@ from evalkit.plain import digest
 from evalkit.run import Shard
 from evalkit.settings.suite import Suite
 
-_BY_RUNS = (":!reports", ":!.evalkit", ":/!*.pyc")  # what running a shard may itself change
+_NOT_BY_RUNS = (":/", ":!reports", ":!.evalkit", ":/!*.pyc")  # all but what running a shard may change
+_CODE_IN_REPORTS = ("reports/*.py",)
 
 
 def cases_in(goldset: GoldSet, number: int, total: int) -> Iterator[Case]:
@@ -31,8 +32,9 @@ def identity(suite: Suite) -> str:
     """Stands for the gold set and, in a git checkout, the commit with the edits to any of its files."""
     commit = _git(suite, "rev-parse", "HEAD")
     # The plumbing command, which no user's settings reword.
-    if commit and (edits := _git(suite, "diff-index", "-p", "--full-index", "HEAD", "--", ":/", *_BY_RUNS)):
-        commit += sha256(edits).hexdigest().encode()
+    for paths in (_NOT_BY_RUNS, _CODE_IN_REPORTS) if commit else ():
+        if edits := _git(suite, "diff-index", "-p", "--full-index", "HEAD", "--", *paths):
+            commit += sha256(edits).hexdigest().encode()
     with suite.goldset.open("rb") as file:
         return digest([file_digest(file, "sha256").hexdigest(), commit.decode().strip()])
 

@@ -168,6 +168,15 @@ def test_shards_from_before_an_edit_elsewhere_in_the_repository_are_invalid(proj
     assert "uncommitted edits" in project.run("merge", *stale, code=2).out
 
 
+@pytest.mark.parametrize(("edited", "code"), [("reports/deep/prompts.py", 2), ("reports/run.html", 0)])
+def test_only_code_under_reports_counts_as_an_edit(project, shard, edited, code):
+    project.write(edited, "1")
+    commit(project)
+    stale = shard("1/2"), shard("2/2")
+    project.write(edited, "2")
+    project.run("merge", *stale, code=code)
+
+
 def test_merge_says_when_the_shards_ran_another_target(project, shard):
     assert "other settings" not in project.run("merge", shard("1/2"), shard("2/2"), code=0).out
     project.write("old.py", project.read("agent.py"))
