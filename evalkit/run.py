@@ -13,6 +13,8 @@ from evalkit.trace import Call, Incident
 
 MACRO_F1 = "routing_macro_f1"
 BUDGETS = ("tokens", "cost", "model_calls", "steps", "latency")
+# In a case's yardsticks, a word a turn: whether a function's traced tools ran, or were only asked for.
+TOOLS_BASIS, RAN, ASKED, NEITHER = "tools", "ran", "asked", "-"
 # Scores closer than this are equal: the last digits of a logarithm differ between machines.
 TOLERANCE = 1e-9
 _SUM_PLACES = 10

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from evalkit.run import CaseResult, Run
+from evalkit.run import ASKED, RAN, TOOLS_BASIS, CaseResult, Run
 from evalkit.settings.gate import GateSettings
 
 
@@ -96,9 +96,7 @@ def _moves(
     if result.tags != old.tags and _slices_of(result, gate.slices) != _slices_of(old, gate.slices):
         yield "a gated tag changed"
     if result.yardsticks != old.yardsticks:
-        for name in result.yardsticks.keys() & old.yardsticks.keys():
-            if result.yardsticks[name] != old.yardsticks[name]:
-                yield f"the rubric or judge of {name} changed"
+        yield from _other_yardsticks(result, old)
     if result.repeat or old.repeat:
         yield from _other_trials(result, old, gate)
     if result.turns and not (result.error or result.incidents or old.error):
@@ -111,6 +109,16 @@ def _moves(
         yield from (f"{name} is not in the baseline" for name in sorted(now - then) if name in gated)
     gone = (name for name in sorted(then - now) if not (old.error and name in run.metrics))
     yield from (f"the baseline's {name} is gone" for name in gone if not run.narrowed or name in run.metrics)
+
+
+def _other_yardsticks(result: CaseResult, old: CaseResult) -> Iterator[str]:
+    for name in result.yardsticks.keys() & old.yardsticks.keys():
+        now, then = result.yardsticks[name], old.yardsticks[name]
+        if name == TOOLS_BASIS:
+            if (RAN, ASKED) in zip(then.split(), now.split(), strict=False):
+                yield "traced tools ran in the baseline, but now the model asks and none runs"
+        elif now != then:
+            yield f"the rubric or judge of {name} changed"
 
 
 def _other_trials(result: CaseResult, old: CaseResult, gate: GateSettings) -> Iterator[str]:

@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast, overload
 
 from evalkit.errors import describe
 from evalkit.graph.state import detached
-from evalkit.trace import ToolCall, current_step, tools_by_module
+from evalkit.trace import ToolCall, current_step, entered_tool, tools_by_module
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -66,7 +66,9 @@ def _is_skipped(name: str) -> bool:
 @contextmanager
 def _entered(name: str, arguments: dict[str, Any]) -> Iterator[ToolCall]:
     call = ToolCall(name, detached(arguments))
-    if (step := current_step.get()) is not None:
+    if (entered := entered_tool.get()) and name in entered:
+        entered.clear()
+    elif (step := current_step.get()) is not None:
         step.tools.append(call)
     try:
         yield call

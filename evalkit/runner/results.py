@@ -7,7 +7,18 @@ from evalkit.baseline import shared, shared_scores
 from evalkit.case import Case
 from evalkit.metrics.shapes import as_label
 from evalkit.plain import canonical, digest, plain
-from evalkit.run import Attempt, CaseResult, Detail, Score, StepDigest, is_budget
+from evalkit.run import (
+    ASKED,
+    NEITHER,
+    RAN,
+    TOOLS_BASIS,
+    Attempt,
+    CaseResult,
+    Detail,
+    Score,
+    StepDigest,
+    is_budget,
+)
 from evalkit.runner.bench import Bench
 from evalkit.runner.trial import INTERRUPTED, Trial
 from evalkit.trace import Call, Step
@@ -33,6 +44,8 @@ def case_result(case: Case, trials: Sequence[Trial], bench: Bench) -> CaseResult
     result.routes = shared(tuple(routes))
     if made_calls:
         _enter_replies(result, attempts)
+    if bench.target.tool_names:
+        _enter_tools_basis(result, trials, bench)
     # Blame looks at the trial that did worst, which is the one with something to explain.
     worst = min(attempts, key=_quality) if len(attempts) > 1 else attempts[0]
     if any(outcome.trace.root.rounds for outcome in worst.outcomes):
@@ -117,6 +130,16 @@ def _enter_replies(result: CaseResult, attempts: Sequence[Attempt]) -> None:
     for metric in {metric for each in attempts for metric in each.judged_by}:
         if verdicts := _marks(each.judged_by.get(metric, ()) for each in attempts):
             result.verdicts = {**result.verdicts, metric: verdicts}
+
+
+def _enter_tools_basis(result: CaseResult, trials: Sequence[Trial], bench: Bench) -> None:
+    words = []
+    for at, turn in enumerate(trials[0].turns):
+        outcomes = (outcome for trial in trials for outcome in trial.attempt.outcomes[at : at + 1])
+        found = set(map(bench.reader.tools_basis, outcomes)) if "tools" in turn.expected else set()
+        words.append(ASKED if ASKED in found else RAN if RAN in found else NEITHER)
+    if set(words) != {NEITHER}:
+        result.yardsticks = {**result.yardsticks, TOOLS_BASIS: " ".join(words)}
 
 
 def _marks(trials: Iterable[Iterable[Call]]) -> str | None:

@@ -6,6 +6,7 @@ from typing import Any
 
 from evalkit.outcome import MAYBE_RAN, Outcome
 from evalkit.plain import objects_with, plain
+from evalkit.run import NEITHER
 from evalkit.targets.tool_rounds import ToolReader
 from evalkit.topology import Topology
 from evalkit.trace import ToolCall, Trace
@@ -62,6 +63,10 @@ class OutputReader:
         if self._names_its_tools(outcome.state, outcome.output):
             return set()
         return self.tools.maybe_ran(outcome.trace).union(outcome.output.get(MAYBE_RAN, ()))
+
+    def tools_basis(self, outcome: Outcome) -> str:
+        is_traced = not (self._is_graph or self._names_its_tools(outcome.state, outcome.output))
+        return self.tools.basis(outcome.trace) if is_traced and "tools" in outcome.output else NEITHER
 
     def _names_its_tools(self, state: Mapping[str, Any], output: Mapping[str, Any]) -> bool:
         return "tools" in output and ("tools" in self._outputs or ("tools" in state and not self._is_graph))

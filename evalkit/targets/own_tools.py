@@ -23,7 +23,7 @@ def _imported_by(start: str, homes: Collection[str]) -> set[str]:
     for name in queue:
         for imported in set(_imports_of(name)) - reached:
             package = imported.partition(".")[0]
-            if imported in sys.modules and (package in packages or not _is_library(package)):
+            if imported in sys.modules and (package in packages or not is_library(package)):
                 reached.add(imported)
                 queue.append(imported)
     return reached
@@ -41,6 +41,10 @@ def _imports_of(name: str) -> Iterator[str]:
                 yield from (base, *(f"{base}.{alias.name}" for alias in node.names))
 
 
-def _is_library(package: str) -> bool:
-    file = getattr(sys.modules.get(package), "__file__", None) or ""
-    return package == "evalkit" or package in sys.stdlib_module_names or "-packages" in file
+def is_library(package: str) -> bool:
+    if package == "evalkit" or package in sys.stdlib_module_names:
+        return True
+    module = sys.modules.get(package)
+    file = getattr(module, "__file__", None)
+    places = [file] if file else list(getattr(module, "__path__", ()))  # a namespace package has no file
+    return bool(places) and all("-packages" in place for place in places)

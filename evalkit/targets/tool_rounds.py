@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from evalkit.plain import objects_with, plain
+from evalkit.run import ASKED, NEITHER, RAN
 from evalkit.topology import END
 from evalkit.trace import Call, Step, ToolCall, Trace
 
@@ -26,7 +27,9 @@ class ToolReader:
         elif untraced and self.is_graph and _left_unanswered(trace):
             untraced = set()
         if untraced or not trace.tools:
-            return _rounds_by_reply(trace, untraced)
+            return _rounds_by_reply(
+                trace, untraced, _passed_over(trace) if untraced and self.is_graph else ()
+            )
         # A node may run one reply's calls side by side, so the reply says which of them belong together.
         batches = (call.tool_calls for call in trace.calls if len(call.tool_calls) > 1)
         return _rounds_in(trace.root, [sorted(call.name for call in calls) for calls in batches])
@@ -37,13 +40,19 @@ class ToolReader:
         asked = {asked.name for call in trace.calls for asked in call.tool_calls if not asked.hosted}
         return asked.difference(ran, self.traced) if ran or self.is_graph else asked
 
+    def basis(self, trace: Trace) -> str:
+        """What a function's traced tools were scored on, since it is their requests where none ran."""
+        if trace.tools:
+            return RAN
+        return ASKED if any(name in self.traced for name in self.maybe_ran(trace)) else NEITHER
+
     def waiting(self, trace: Trace, earlier: Collection[ToolCall]) -> list[ToolCall]:
         """The untraced requests that a paused graph may serve next turn. `earlier` waited for this one."""
         if not (self.is_graph and _is_paused(trace)):
             return []
         untraced = self.maybe_ran(trace)
         requests = [asked for call in trace.calls for asked in call.tool_calls if asked.name in untraced]
-        answered = [result["tool_call_id"] for result in objects_with("tool_call_id", _written(trace))]
+        answered = _answered(_written(trace))
         return [asked for asked in (*earlier, *requests) if not asked.id or asked.id not in answered]
 
 
@@ -63,7 +72,20 @@ def _is_paused(trace: Trace) -> bool:
 
 
 def _written(trace: Trace) -> list[Any]:
-    return [plain(each) for step in trace.steps for each in step.writes.values()]
+    return [step.with_ids or plain(list(step.writes.values())) for step in trace.steps]
+
+
+def _answered(written: list[Any]) -> set[str]:
+    return {str(result["tool_call_id"]) for result in objects_with("tool_call_id", written)}
+
+
+def _passed_over(trace: Trace) -> set[str]:
+    """The ids of the requests that no tool message answered, in a graph that answered others that way."""
+    written = _written(trace)
+    calls = (message["tool_calls"] for message in objects_with("tool_calls", written))
+    asked = {str(call["id"]) for each in calls for call in objects_with("id", each)}
+    answered = _answered(written)
+    return asked - answered if asked & answered else set()
 
 
 def _left_unanswered(trace: Trace) -> bool:
@@ -73,14 +95,20 @@ def _left_unanswered(trace: Trace) -> bool:
     return not answered and any(message.get("tool_calls") for message in messages)
 
 
-def _rounds_by_reply(trace: Trace, untraced: Collection[str]) -> list[list[ToolCall]]:
+def _rounds_by_reply(
+    trace: Trace, untraced: Collection[str], passed_over: Collection[str]
+) -> list[list[ToolCall]]:
     """Each reply is a round of its untraced requests, and of the traced calls that then served it."""
     rounds: list[list[ToolCall]] = []
     batch: list[ToolCall] = []
     due: Counter[str] = Counter()
     for event in _in_order(trace):
         if isinstance(event, Call):
-            batch = [asked for asked in event.tool_calls if asked.hosted or asked.name in untraced]
+            batch = [
+                asked
+                for asked in event.tool_calls
+                if asked.hosted or (asked.name in untraced and asked.id not in passed_over)
+            ]
             due = Counter(asked.name for asked in event.tool_calls)
             rounds.append(batch)
         elif due[event.name]:

@@ -12,6 +12,7 @@ from evalkit.gate.verdict import SuiteVerdict, Word
 from evalkit.plain import digest, to_json
 from evalkit.report.html.suites import is_trusted, judge_standings
 from evalkit.report.spend import spend_of
+from evalkit.run import TOOLS_BASIS, CaseResult
 
 FORMAT = 1
 _MEND = "Mend that line or restore the file from git. No file was changed."
@@ -84,7 +85,7 @@ def suite_week(suite: SuiteVerdict) -> SuiteWeek:
         verdict=suite.verdict,
         trusted=is_trusted(suite),
         cases=len(run.cases),
-        yardstick=digest([[result.fingerprint, dict(result.yardsticks)] for result in run.cases]),
+        yardstick=digest([[result.fingerprint, _judges(result)] for result in run.cases]),
         calls={source: run.count_calls(source) for source in ("replayed", "live", "missed", "failed")},
         models=sorted({model for _, model in run.calls if model}),
         metrics={
@@ -102,6 +103,10 @@ def suite_week(suite: SuiteVerdict) -> SuiteWeek:
         cost=_short(spend.cost),
         judge_cost=_short(spend.judge_cost),
     )
+
+
+def _judges(result: CaseResult) -> dict[str, str]:
+    return {name: mark for name, mark in result.yardsticks.items() if name != TOOLS_BASIS}
 
 
 def _short(value: float | None) -> float | None:

@@ -70,6 +70,17 @@ def test_a_function_that_runs_no_traced_tool_is_scored_on_the_requests(project, 
     assert 'The forbidden tool "refund" counts as run' in desk("large", {"forbidden": ["refund"]}).out
 
 
+def test_a_function_that_stops_running_its_traced_tools_does_not_pass(project, desk):
+    project.edit("agent.py", 'BUG != "late"', "False")
+    project.edit("agent.py", 'text == "small" or', 'BUG != "idle" or')
+    desk("small", {"tools": ["refund", "notify"]})
+    project.run("score", code=0)
+    assert "the model asks and none runs: small" in project.run("score", code=2, BUG="idle").out
+    project.run("accept", code=0, BUG="idle")
+    project.run("score", code=0, BUG="idle")
+    project.run("score", code=0)
+
+
 def test_tools_that_are_found_at_import_count_in_every_suite(project, desk):
     project.write("mail.py", "from evalkit.graph import tool\n@tool\ndef notify(): pass")
     project.edit("agent.py", "import os", "import os; __import__('mail')")

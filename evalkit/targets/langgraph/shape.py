@@ -2,19 +2,18 @@
 
 import inspect
 from collections.abc import Iterator
-from contextlib import suppress
-from itertools import islice
 from typing import Any
 
 from langchain_core.runnables import Runnable
 from langchain_core.tools import BaseTool
 from langgraph.pregel import Pregel
 
+from evalkit.targets.reach import Reach
 from evalkit.topology import START, Edge, Topology
 
 Graph = Pregel[Any, Any, Any, Any]
 
-_MOST_TOOLS = 1000  # in one list; a longer one is the agent's data
+_INSIDES = {"func", "coroutine", "_run", "_arun"}  # ways to run a LangChain tool that fire no callback
 
 
 def topology_of(graph: Graph, enclosing: tuple[Graph, ...] = ()) -> Topology:
@@ -52,39 +51,32 @@ def input_keys(graph: Graph) -> frozenset[str] | None:
 
 
 def tool_names(graph: Graph) -> frozenset[str]:
-    """Those of its ToolNodes, and the LangChain tools that a hand-written node refers to."""
+    """The tools that cannot run unseen: those of its ToolNodes, and LangChain's that a node runs by hand."""
     parts = list(_all_parts(graph))
     functions = (getattr(part, name, None) for part in parts for name in ("func", "afunc"))
-    reached = (value for function in functions for value in _within_reach(function))
-    by_hand = {value.name for value in reached if issubclass(type(value), BaseTool)}
-    return frozenset(by_hand.union(*map(tools_of, parts)))
+    reaches = [Reach(function) for function in functions if function is not None]
+    # A node that only offers tools to its model says nothing of how they are run.
+    runners = [reach for reach in reaches if "bind_tools" not in reach.words or "tool_calls" in reach.words]
+    by_hand, bypassed = set(), set()
+    for reach in runners:
+        for tool in _tools_in(reach):
+            by_hand.add(tool.name)
+            if reach.words & _INSIDES or any(_has_function_of(tool, each) for each in runners):
+                bypassed.add(tool.name)
+    return frozenset((by_hand - bypassed).union(*map(tools_of, parts)))
 
 
-def _within_reach(function: Any) -> Iterator[Any]:
-    """What it and its module's helpers refer to, with the items of each list and dict."""
-    functions = [function]
-    for each in functions:
-        for value in _referred_to(each):
-            is_helper = inspect.isfunction(value) and value.__module__ == each.__module__
-            if is_helper and value not in functions:
-                functions.append(value)
-            items = (
-                value.values() if type(value) is dict else value if type(value) in (list, tuple) else [value]
-            )
-            yield from islice(items, _MOST_TOOLS)
+def _tools_in(reach: Reach) -> Iterator[BaseTool]:
+    for value in reach.values.values():
+        if issubclass(type(value), BaseTool):
+            yield value
+        elif issubclass(type(value), Runnable) and inspect.getattr_static(value, "tools_by_name", None):
+            yield from tools_of(value).values()
 
 
-def _referred_to(function: Any) -> Iterator[Any]:
-    yield from getattr(getattr(function, "__self__", function), "__dict__", {}).values()
-    if not inspect.isfunction(function):
-        return
-    for cell in function.__closure__ or ():
-        with suppress(ValueError):  # it is not set yet
-            yield cell.cell_contents
-    codes = [function.__code__]
-    for code in codes:
-        codes += filter(inspect.iscode, code.co_consts)
-        yield from (function.__globals__[name] for name in code.co_names if name in function.__globals__)
+def _has_function_of(tool: BaseTool, reach: Reach) -> bool:
+    functions = (getattr(tool, name, None) for name in ("func", "coroutine"))
+    return any(function is not None and id(function) in reach.values for function in functions)
 
 
 def tools_of(runnable: object) -> dict[str, Any]:

@@ -13,23 +13,26 @@ from langgraph.errors import GraphBubbleUp
 from evalkit.errors import describe
 from evalkit.plain import objects_with, plain
 from evalkit.targets.langgraph.messages import steady
-from evalkit.trace import Step, ToolCall, current_step
+from evalkit.trace import Step, ToolCall, current_step, entered_tool
 
 
 class ToolWatcher(BaseCallbackHandler):
     run_inline = True
 
     def __init__(self) -> None:
-        self._running: dict[UUID, ToolCall] = {}
+        self._running: dict[UUID, tuple[ToolCall, list[str]]] = {}
 
     def on_tool_start(self, serialized: dict[str, Any], input_str: str, *, run_id: UUID, **more: Any) -> None:
         arguments = input_str if more.get("inputs") is None else plain(more["inputs"])
-        call = self._running[run_id] = ToolCall(serialized["name"], arguments, id=more.get("tool_call_id"))
+        call = ToolCall(serialized["name"], arguments, id=more.get("tool_call_id"))
+        entered = [call.name]
+        self._running[run_id] = call, entered
+        entered_tool.set(entered)
         if (step := current_step.get()) is not None:
             step.tools.append(call)
 
     def on_tool_end(self, output: Any, *, run_id: UUID, **more: Any) -> None:
-        call = self._running.pop(run_id)
+        call = self._end(run_id)
         if not isinstance(output, ToolMessage):
             call.result = steady(output)
         elif output.status == "error":
@@ -38,7 +41,12 @@ class ToolWatcher(BaseCallbackHandler):
             call.result = plain(output.content)
 
     def on_tool_error(self, error: BaseException, *, run_id: UUID, **more: Any) -> None:
-        self._running.pop(run_id).error = None if isinstance(error, GraphBubbleUp) else describe(error)
+        self._end(run_id).error = None if isinstance(error, GraphBubbleUp) else describe(error)
+
+    def _end(self, run_id: UUID) -> ToolCall:
+        call, entered = self._running.pop(run_id)
+        entered.clear()
+        return call
 
 
 # Unlike a callback in the config, this reaches a tool whose caller passes callbacks of its own.
