@@ -83,6 +83,13 @@ def test_a_callers_own_token_can_come_again_in_another_store(path):
         store.hold("t")
 
 
+def test_a_token_that_is_in_use_is_refused(path):
+    store, other = warmed_up(path), warmed_up(path)
+    assert store.claim("one", "job-7")
+    with pytest.raises(CheckpointError, match="locked"):
+        other.claim("two", "job-7")
+
+
 def test_a_run_is_seen_alive_after_a_backup_read_the_spare_file(path):
     store = warmed_up(path)
     [spare] = lock_files(path)

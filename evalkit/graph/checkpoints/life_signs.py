@@ -11,6 +11,7 @@ import sys
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from threading import Lock
 
 _CAN_RENAME_OPEN_FILES = sys.platform != "win32"
 _FIRST_RUN_TO_KEEP = 2  # a store that serves one run leaves no file, and need not list the folder
@@ -54,6 +55,7 @@ class LifeSigns:
         self._shown: dict[str, _Sign] = {}
         self._spare: _Sign | None = None
         self._runs = 0
+        self._spare_lock = Lock()
 
     def show(self, token: str) -> None:
         file = self._stem + token
@@ -65,8 +67,8 @@ class LifeSigns:
     def withdraw(self, token: str) -> None:
         if (sign := self._shown.pop(token, None)) is None:
             return
-        if self._spare is None and self._runs >= _FIRST_RUN_TO_KEEP and _CAN_RENAME_OPEN_FILES:
-            with suppress(OSError, sqlite3.Error):
+        with self._spare_lock, suppress(OSError, sqlite3.Error):
+            if self._spare is None and self._runs >= _FIRST_RUN_TO_KEEP and _CAN_RENAME_OPEN_FILES:
                 sign.move(self._stem + os.urandom(16).hex())
                 sign.lock.rollback()  # each run locks afresh, as reading the file would drop a lock unseen
                 self._spare = sign
@@ -85,15 +87,18 @@ class LifeSigns:
         return False
 
     def drop_spare(self) -> None:
-        spare, self._spare = self._spare, None
-        if spare is not None:
+        if (spare := self._take_spare()) is not None:
             spare.remove()
 
+    def _take_spare(self) -> _Sign | None:
+        with self._spare_lock:
+            spare, self._spare = self._spare, None
+        return spare
+
     def _reuse(self, file: str) -> _Sign | None:
-        spare, self._spare = self._spare, None
-        if spare is None:
+        if (spare := self._take_spare()) is None:
             return None
-        if spare.forks == _forks:
+        if spare.forks == _forks and not os.access(file, os.F_OK):  # a rename would replace a live run's file
             with suppress(OSError, sqlite3.Error):  # another store swept it away
                 spare.lock.execute("BEGIN EXCLUSIVE")
                 spare.move(file)
@@ -114,7 +119,7 @@ def _lock(file: str) -> sqlite3.Connection:
     lock = sqlite3.connect(file, timeout=0, check_same_thread=False)
     try:
         lock.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
-    except sqlite3.Error:
+    except BaseException:
         lock.close()
         raise
     return lock

@@ -73,11 +73,11 @@ class SQLiteCheckpoints(Checkpoints):
         try:
             self._use(lambda database: database.execute(_RELEASE, (thread, token)).rowcount, durable=False)
         finally:
-            with self._lock:
-                self._life_signs.withdraw(token)
+            self._life_signs.withdraw(token)
 
     def read(self, thread: str) -> list[str]:
-        return self._use(lambda database: [record for (record,) in database.execute(_READ, (thread,))])
+        rows = self._use(lambda database: database.execute(_READ, (thread,)).fetchall())
+        return [record for (record,) in rows]
 
     def write(self, thread: str, token: str, record: str, *, replace: bool, durable: bool) -> None:
         def append(database: sqlite3.Connection) -> None:
