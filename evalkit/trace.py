@@ -59,7 +59,6 @@ class Step:
     calls: list[Call] = field(default_factory=list)
     tools: list[ToolCall] = field(default_factory=list)
     rounds: "list[list[Step]]" = field(default_factory=list)  # steps within one round have no order
-    with_ids: list[Any] | None = None  # the values written, where `writes` leaves out the ids of messages
 
     def add_call(self, call: Call) -> None:
         call.tools_before = len(self.tools)
@@ -105,7 +104,7 @@ class Trace:
 
 # The step that calls, tools and nested graphs are entered under. Whoever runs a node sets it.
 current_step: ContextVar[Step | None] = ContextVar("evalkit_step", default=None)
-# The name of a tool whose call a framework has entered already, until its own `@tool` takes it out.
-entered_tool: ContextVar[list[str] | None] = ContextVar("evalkit_entered_tool", default=None)
+# Holds a call that a framework has entered already, until the `@tool` inside it takes it out.
+entered_tool: ContextVar[list[ToolCall] | None] = ContextVar("evalkit_entered_tool", default=None)
 # The name of every `@tool`, so that one that no case calls is still known to be traced.
 tools_by_module: dict[str, set[str]] = {}

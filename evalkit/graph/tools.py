@@ -66,7 +66,7 @@ def _is_skipped(name: str) -> bool:
 @contextmanager
 def _entered(name: str, arguments: dict[str, Any]) -> Iterator[ToolCall]:
     call = ToolCall(name, detached(arguments))
-    if (entered := entered_tool.get()) and name in entered:
+    if (entered := entered_tool.get()) and any(_is_same(outer, call) for outer in entered):
         entered.clear()
     elif (step := current_step.get()) is not None:
         step.tools.append(call)
@@ -75,6 +75,14 @@ def _entered(name: str, arguments: dict[str, Any]) -> Iterator[ToolCall]:
     except BaseException as error:
         call.error = describe(error)
         raise
+
+
+def _is_same(outer: ToolCall, inner: ToolCall) -> bool:
+    """A framework may convert the arguments and add defaults, but keeps those that it was given."""
+    given = outer.arguments.keys() if isinstance(outer.arguments, dict) else inner.arguments.keys()
+    return (
+        outer.name == inner.name and given <= inner.arguments.keys() and bool(given) == bool(inner.arguments)
+    )
 
 
 def _by_name(parameters: Signature, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:

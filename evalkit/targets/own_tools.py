@@ -23,7 +23,7 @@ def _imported_by(start: str, homes: Collection[str]) -> set[str]:
     for name in queue:
         for imported in set(_imports_of(name)) - reached:
             package = imported.partition(".")[0]
-            if imported in sys.modules and (package in packages or not is_library(package)):
+            if imported in sys.modules and (package in packages or not _is_library(package)):
                 reached.add(imported)
                 queue.append(imported)
     return reached
@@ -41,7 +41,7 @@ def _imports_of(name: str) -> Iterator[str]:
                 yield from (base, *(f"{base}.{alias.name}" for alias in node.names))
 
 
-def is_library(package: str) -> bool:
+def _is_library(package: str) -> bool:
     if package == "evalkit" or package in sys.stdlib_module_names:
         return True
     module = sys.modules.get(package)

@@ -1,7 +1,7 @@
 """Says which calls to tools a trace is scored on. The calls within one round have no order."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,9 +27,7 @@ class ToolReader:
         elif untraced and self.is_graph and _left_unanswered(trace):
             untraced = set()
         if untraced or not trace.tools:
-            return _rounds_by_reply(
-                trace, untraced, _passed_over(trace) if untraced and self.is_graph else ()
-            )
+            return _rounds_by_reply(trace, untraced, _cut_off(trace) if untraced and self.is_graph else None)
         # A node may run one reply's calls side by side, so the reply says which of them belong together.
         batches = (call.tool_calls for call in trace.calls if len(call.tool_calls) > 1)
         return _rounds_in(trace.root, [sorted(call.name for call in calls) for calls in batches])
@@ -52,7 +50,7 @@ class ToolReader:
             return []
         untraced = self.maybe_ran(trace)
         requests = [asked for call in trace.calls for asked in call.tool_calls if asked.name in untraced]
-        answered = _answered(_written(trace))
+        answered = [result["tool_call_id"] for result in objects_with("tool_call_id", _written(trace.steps))]
         return [asked for asked in (*earlier, *requests) if not asked.id or asked.id not in answered]
 
 
@@ -71,33 +69,35 @@ def _is_paused(trace: Trace) -> bool:
     return any(step.next is None or set(step.next) - {END} for step in last_round)
 
 
-def _written(trace: Trace) -> list[Any]:
-    return [step.with_ids or plain(list(step.writes.values())) for step in trace.steps]
+def _written(steps: Sequence[Step]) -> list[Any]:
+    return [plain(each) for step in steps for each in step.writes.values()]
 
 
-def _answered(written: list[Any]) -> set[str]:
-    return {str(result["tool_call_id"]) for result in objects_with("tool_call_id", written)}
+def _messages(steps: Sequence[Step]) -> list[dict[str, Any]]:
+    return list(objects_with("content", _written(steps)))
 
 
-def _passed_over(trace: Trace) -> set[str]:
-    """The ids of the requests that no tool message answered, in a graph that answered others that way."""
-    written = _written(trace)
-    calls = (message["tool_calls"] for message in objects_with("tool_calls", written))
-    asked = {str(call["id"]) for each in calls for call in objects_with("id", each)}
-    answered = _answered(written)
-    return asked - answered if asked & answered else set()
+def _any_result(messages: list[dict[str, Any]]) -> bool:
+    return any("tool" in (message.get("role"), message.get("type")) for message in messages)
 
 
 def _left_unanswered(trace: Trace) -> bool:
     """Whether the graph wrote a message that asks for tools, and none that holds a tool's result."""
-    messages = list(objects_with("content", _written(trace)))
-    answered = any("tool" in (message.get("role"), message.get("type")) for message in messages)
-    return not answered and any(message.get("tool_calls") for message in messages)
+    messages = _messages(trace.steps)
+    return not _any_result(messages) and any(message.get("tool_calls") for message in messages)
 
 
-def _rounds_by_reply(
-    trace: Trace, untraced: Collection[str], passed_over: Collection[str]
-) -> list[list[ToolCall]]:
+def _cut_off(trace: Trace) -> Call | None:
+    """A reply whose requests no node was left to serve, in a graph where other nodes serve them."""
+    if not trace.root.rounds or len(last := trace.root.rounds[-1]) != 1 or last[0].rounds:
+        return None
+    asking = [call for call in last[0].calls if call.tool_calls]
+    ends_asking = asking and any(message.get("tool_calls") for message in _messages(last)[-1:])
+    others = [step for step in trace.steps if step.node != last[0].node]
+    return asking[-1] if ends_asking and _any_result(_messages(others)) else None
+
+
+def _rounds_by_reply(trace: Trace, untraced: Collection[str], cut_off: Call | None) -> list[list[ToolCall]]:
     """Each reply is a round of its untraced requests, and of the traced calls that then served it."""
     rounds: list[list[ToolCall]] = []
     batch: list[ToolCall] = []
@@ -107,7 +107,7 @@ def _rounds_by_reply(
             batch = [
                 asked
                 for asked in event.tool_calls
-                if asked.hosted or (asked.name in untraced and asked.id not in passed_over)
+                if asked.hosted or (asked.name in untraced and event is not cut_off)
             ]
             due = Counter(asked.name for asked in event.tool_calls)
             rounds.append(batch)

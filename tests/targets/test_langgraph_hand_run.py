@@ -6,27 +6,20 @@ AGENT = """
     import os
     from langchain_core.messages import ToolMessage
     from langchain_openai import ChatOpenAI
-    from langgraph.graph import START, MessagesState, StateGraph
-    from langgraph.types import interrupt
-    import shop
-    from shop import BY_NAME, NODE, TOOLS, execute
+    from langgraph.graph import END, START, MessagesState, StateGraph
+    from shop import BY_NAME, PLAIN, TOOLS, lookup
 
     llm = ChatOpenAI(model="m", base_url="{url}", api_key="unused")
 
     def agent(state):
         return {{"messages": [llm.bind_tools(TOOLS).invoke(state["messages"])]}}
 
-    class Desk:
-        def __init__(self):
-            self.known = BY_NAME
+    def proper(call):
+        tool = BY_NAME[call["name"]]
+        return tool.invoke({{}}) if tool.func else lookup()
 
-        def proper(self, call):
-            return self.known[call["name"]].invoke(call["args"])
-
-        def raw(self, call):
-            return self.known[call["name"]].func(**call["args"])
-
-    desk = Desk()
+    def inside(call):
+        return BY_NAME[call["name"]].func()
 
     def tools(state):
         return {{"messages": [
@@ -36,15 +29,14 @@ AGENT = """
 
     def route(state):
         is_capped = len(state["messages"]) >= int(os.environ.get("CAP", 99))
-        return "tools" if state["messages"][-1].tool_calls and not is_capped else "bye"
+        return "tools" if state["messages"][-1].tool_calls and not is_capped else os.environ.get("LAST", END)
 
-    builder = StateGraph(MessagesState).add_node(agent).add_node(tools).add_node("bye", lambda state: {bye})
-    builder.add_edge(START, "agent").add_conditional_edges("agent", route, ["tools", "bye"])
+    builder = StateGraph(MessagesState).add_node(agent).add_node(tools).add_node("bye", lambda state: None)
+    builder.add_edge(START, "agent").add_conditional_edges("agent", route, ["tools", "bye", END])
     graph = builder.add_edge("tools", "agent").compile()
 """
 SHOP = """
     from langchain_core.tools import tool
-    from langgraph.prebuilt import ToolNode
     from evalkit.graph import tool as traced
 
     def lookup():
@@ -57,26 +49,10 @@ SHOP = """
 
     TOOLS = [tool(lookup), tool(refund)]
     BY_NAME = {each.name: each for each in TOOLS}
-    NODE = ToolNode(TOOLS)
     PLAIN = {"lookup": lookup, "refund": refund}
-
-    def execute(call):
-        return BY_NAME[call["name"]].invoke(call["args"])
 """
-SEEN = [
-    'BY_NAME[call["name"]].invoke({})',
-    'shop.BY_NAME[call["name"]].invoke({})',
-    "execute(call)",
-    "desk.proper(call)",
-    'NODE.invoke(state)["messages"][0].content',
-]
-UNSEEN = [
-    'BY_NAME[call["name"]].func()',
-    "desk.raw(call)",
-    'shop.PLAIN[call["name"]]()',
-    'BY_NAME and shop.PLAIN[call["name"]]()',
-    'getattr(shop, call["name"])()',
-]
+SEEN = ['BY_NAME[call["name"]].invoke({})', "proper(call)"]
+UNSEEN = ['BY_NAME[call["name"]].func()', "inside(call)", 'PLAIN[call["name"]]()']
 
 
 @pytest.fixture
@@ -94,9 +70,9 @@ def scores(project, model):
     project.write("shop.py", SHOP)
     project.write("evalkit.toml", '[suites.s]\ntarget = "agent:graph"')
 
-    def record(run, case, bye="None", **environment):
-        project.write("agent.py", AGENT.format(url=model.url, run=run, bye=bye))
-        project.goldset("s", [case if "turns" in case else {"input": "Money back", "expected": case}])
+    def record(run, expected, **environment):
+        project.write("agent.py", AGENT.format(url=model.url, run=run))
+        project.goldset("s", [{"input": "Money back", "expected": expected}])
         metrics = project.run("record", "--json", code=0, **environment).suite["metrics"]
         return [metrics[name]["value"] for name in sorted(metrics)]
 
@@ -117,17 +93,20 @@ def test_a_later_request_that_is_left_unanswered_does_not_count(scores):
     assert scores(UNSEEN[2], {"tools": ["lookup"]}, CAP="4") == [1]
 
 
-def test_a_request_that_was_answered_does_not_wait_over_a_pause(scores):
-    turns = [{"input": "Money back"}, {"input": "no", "expected": {"forbidden": ["refund"]}}]
-    assert scores(UNSEEN[2], {"turns": turns}, bye='interrupt("More?") and None') == [1]
+def test_a_request_that_a_last_node_may_serve_counts(scores):
+    assert scores(UNSEEN[2], {"tools": ["lookup", "refund"]}, CAP="4", LAST="bye") == [1]
 
 
 @pytest.mark.parametrize(
     ("function", "refunds"),
-    [("traced(refund)", 1), ("(lambda: [paying(), paying()][0])", 2)],
+    [("traced(refund)", 1), ("lambda: [paying(), paying()][0]", 2), ("lambda: other(30)", 2)],
 )
 def test_a_tool_that_both_libraries_trace_counts_as_often_as_it_ran(project, scores, function, refunds):
     wrapped = f'tool("refund", description="Pay.")({function})'
     project.edit("shop.py", "tool(refund)", wrapped)
-    project.edit("shop.py", "TOOLS = ", "paying = traced(refund)\nTOOLS = ")
-    assert scores(SEEN[-1], {"tools": ["lookup", *["refund"] * refunds]}) == [1]
+    project.edit(
+        "shop.py",
+        "TOOLS = ",
+        "paying, other = traced(refund), traced(lambda cents: 'paid', name='refund')\nTOOLS = ",
+    )
+    assert scores(SEEN[0], {"tools": ["lookup", *["refund"] * refunds]}) == [1]

@@ -5,15 +5,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from langchain_core.runnables import Runnable
-from langchain_core.tools import BaseTool
 from langgraph.pregel import Pregel
 
-from evalkit.targets.reach import Reach
+from evalkit.targets.langgraph.hand_run import run_by_hand
 from evalkit.topology import START, Edge, Topology
 
 Graph = Pregel[Any, Any, Any, Any]
-
-_INSIDES = {"func", "coroutine", "_run", "_arun"}  # ways to run a LangChain tool that fire no callback
 
 
 def topology_of(graph: Graph, enclosing: tuple[Graph, ...] = ()) -> Topology:
@@ -51,32 +48,11 @@ def input_keys(graph: Graph) -> frozenset[str] | None:
 
 
 def tool_names(graph: Graph) -> frozenset[str]:
-    """The tools that cannot run unseen: those of its ToolNodes, and LangChain's that a node runs by hand."""
+    """Those of its ToolNodes, and the LangChain tools that a hand-written node runs."""
     parts = list(_all_parts(graph))
-    functions = (getattr(part, name, None) for part in parts for name in ("func", "afunc"))
-    reaches = [Reach(function) for function in functions if function is not None]
-    # A node that only offers tools to its model says nothing of how they are run.
-    runners = [reach for reach in reaches if "bind_tools" not in reach.words or "tool_calls" in reach.words]
-    by_hand, bypassed = set(), set()
-    for reach in runners:
-        for tool in _tools_in(reach):
-            by_hand.add(tool.name)
-            if reach.words & _INSIDES or any(_has_function_of(tool, each) for each in runners):
-                bypassed.add(tool.name)
-    return frozenset((by_hand - bypassed).union(*map(tools_of, parts)))
-
-
-def _tools_in(reach: Reach) -> Iterator[BaseTool]:
-    for value in reach.values.values():
-        if issubclass(type(value), BaseTool):
-            yield value
-        elif issubclass(type(value), Runnable) and inspect.getattr_static(value, "tools_by_name", None):
-            yield from tools_of(value).values()
-
-
-def _has_function_of(tool: BaseTool, reach: Reach) -> bool:
-    functions = (getattr(tool, name, None) for name in ("func", "coroutine"))
-    return any(function is not None and id(function) in reach.values for function in functions)
+    in_tool_nodes = frozenset[str]().union(*map(tools_of, parts))
+    functions = [getattr(part, name, None) for part in parts for name in ("func", "afunc")]
+    return in_tool_nodes | run_by_hand(functions, in_tool_nodes)
 
 
 def tools_of(runnable: object) -> dict[str, Any]:

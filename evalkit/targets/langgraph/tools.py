@@ -20,12 +20,12 @@ class ToolWatcher(BaseCallbackHandler):
     run_inline = True
 
     def __init__(self) -> None:
-        self._running: dict[UUID, tuple[ToolCall, list[str]]] = {}
+        self._running: dict[UUID, tuple[ToolCall, list[ToolCall]]] = {}
 
     def on_tool_start(self, serialized: dict[str, Any], input_str: str, *, run_id: UUID, **more: Any) -> None:
         arguments = input_str if more.get("inputs") is None else plain(more["inputs"])
         call = ToolCall(serialized["name"], arguments, id=more.get("tool_call_id"))
-        entered = [call.name]
+        entered = [call]
         self._running[run_id] = call, entered
         entered_tool.set(entered)
         if (step := current_step.get()) is not None:

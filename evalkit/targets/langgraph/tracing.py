@@ -16,7 +16,6 @@ from langsmith import tracing_context
 
 from evalkit.errors import describe
 from evalkit.graph.visits import traced_writes
-from evalkit.plain import plain
 from evalkit.replay.context import CARRIED
 from evalkit.targets.langgraph import tasks
 from evalkit.targets.langgraph.messages import steady
@@ -157,9 +156,7 @@ def _note_handoff(step: Step, command: Command[Any]) -> None:
 
 
 def _set_writes(step: Step, updates: Iterable[tuple[str, Any]]) -> None:
-    written = [(key, plain(value)) for key, value in updates]
-    step.with_ids = [value for _, value in written]
-    step.writes = traced_writes([{key: steady(value)} for key, value in written])
+    step.writes = traced_writes([{key: steady(value)} for key, value in updates])
 
 
 def _is_open_ended(path: str, graph: Topology) -> bool:
