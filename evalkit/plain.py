@@ -16,10 +16,19 @@ _MAX_DEPTH = MAX_NESTING // 2
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+(?=>)")
 _SCALARS = frozenset({str, int, bool, type(None)})
 
-canonical = json.JSONEncoder(
-    ensure_ascii=False, check_circular=False, sort_keys=True, separators=(",", ":")
-).encode
+_CANONICAL = json.JSONEncoder(ensure_ascii=False, check_circular=False, sort_keys=True, separators=(",", ":"))
+# Its `encode` builds this anew on each call, which is a quarter of the time. Only CPython has it.
+_in_c = getattr(json.encoder, "c_make_encoder", None)
+_canonical_pieces = (
+    _in_c(None, _CANONICAL.default, json.encoder.encode_basestring, None, ":", ",", True, False, True)
+    if _in_c
+    else _CANONICAL.iterencode
+)
 to_json = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
+
+
+def canonical(data: Any) -> str:
+    return "".join(_canonical_pieces(data, False))
 
 
 def digest(data: Any, size: int = 8) -> str:
@@ -29,9 +38,16 @@ def digest(data: Any, size: int = 8) -> str:
 
 def plain(value: Any, _parents: tuple[int, ...] = ()) -> Any:
     """A copy made of dicts, lists, text and finite numbers. What has no such form becomes text."""
-    if type(value) in _SCALARS:
+    kind = type(value)
+    if kind in _SCALARS:
         return value
-    if isinstance(value, float):
+    if kind is dict and len(_parents) < _MAX_DEPTH:
+        for key, item in value.items():
+            if type(key) is not str or type(item) not in _SCALARS:
+                break
+        else:
+            return value.copy()  # as most messages are
+    elif isinstance(value, float):
         return float(value) if math.isfinite(value) else str(value)
     if (identity := id(value)) in _parents or len(_parents) >= _MAX_DEPTH:
         return "..."
