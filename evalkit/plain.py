@@ -36,7 +36,7 @@ def digest(data: Any, size: int = 8) -> str:
     return blake2b(canonical(data).encode(errors="surrogatepass"), digest_size=size).hexdigest()
 
 
-def plain(value: Any, _parents: tuple[int, ...] = ()) -> Any:
+def plain(value: Any, _parents: tuple[int, ...] = ()) -> Any:  # noqa: C901 (calls are most of its cost)
     """A copy made of dicts, lists, text and finite numbers. What has no such form becomes text."""
     kind = type(value)
     if kind in _SCALARS:
