@@ -43,7 +43,7 @@ def _whole(body: Any) -> Reply:
     if isinstance(body.get("content"), list):
         return _from_message(body)
     choice = _at(body, dict, "choices", 0) or {}
-    message, usage = _object(choice.get("message")), _object(body.get("usage"))
+    message = _at(choice, dict, "message") or {}
     calls, older = message.get("tool_calls"), message.get("function_call")
     return Reply(
         text=_text(message.get("content")) or _text(choice.get("text")) or "",
@@ -52,8 +52,8 @@ def _whole(body: Any) -> Reply:
         finish_reason=_text(choice.get("finish_reason")),
         refusal=_text(message.get("refusal")),
         model=_text(body.get("model")),
-        input_tokens=_whole_number(usage.get("prompt_tokens")),
-        output_tokens=_whole_number(usage.get("completion_tokens")),
+        input_tokens=_count(body, "prompt_tokens"),
+        output_tokens=_count(body, "completion_tokens"),
     )
 
 
@@ -197,15 +197,8 @@ def _text(value: Any) -> str | None:
 
 
 def _count(body: Any, name: str) -> int | None:
-    return _whole_number(_at(body, int, "usage", name))
-
-
-def _whole_number(value: Any) -> int | None:
-    return value if type(value) is int and value >= 0 else None
-
-
-def _object(value: Any) -> dict[str, Any]:
-    return value if isinstance(value, dict) else {}
+    count = _at(body, int, "usage", name)
+    return count if type(count) is int and count >= 0 else None
 
 
 def _of_type(items: Iterable[Any], name: str) -> list[Any]:

@@ -42,9 +42,5 @@ def _imports_of(name: str) -> Iterator[str]:
 
 
 def _is_library(package: str) -> bool:
-    if package == "evalkit" or package in sys.stdlib_module_names:
-        return True
-    module = sys.modules.get(package)
-    file = getattr(module, "__file__", None)
-    places = [file] if file else list(getattr(module, "__path__", ()))  # a namespace package has no file
-    return bool(places) and all("-packages" in place for place in places)
+    file = getattr(sys.modules.get(package), "__file__", None) or ""
+    return package == "evalkit" or package in sys.stdlib_module_names or "-packages" in file

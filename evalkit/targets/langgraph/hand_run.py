@@ -7,6 +7,7 @@ import inspect
 import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from itertools import islice
 from typing import Any
 
@@ -15,6 +16,8 @@ from langchain_core.tools import BaseTool
 _MOST_TOOLS = 1000  # in one list; a longer one is the agent's data
 _ANSWERS_REQUESTS = re.compile(r"\b(ToolMessage|tool_call_id)\b")
 _CALLS_INSIDE = re.compile(r"(?<!\bself)\.(func|coroutine)\(")
+# Finding a class parses its whole module, and many nodes have the same one.
+_source = lru_cache(maxsize=128)(inspect.getsource)
 
 
 def run_by_hand(nodes: Sequence[Any], known: Collection[str]) -> set[str]:
@@ -35,7 +38,8 @@ def _bypassed(tools: list[BaseTool], reaches: list[tuple[Any, list[Any]]]) -> It
             calls_inside |= bool(_CALLS_INSIDE.search(source))
     for tool in tools:
         functions = (getattr(tool, name, None) for name in ("func", "coroutine"))
-        if calls_inside if id(tool) in held else not held.isdisjoint(map(id, functions)):
+        has_tool, has_function = id(tool) in held, any(id(each) in held for each in functions)
+        if (has_tool and calls_inside) or (has_function and not has_tool):
             yield tool.name
 
 
@@ -48,7 +52,7 @@ def _source_of(node: Any, reached: list[Any]) -> str:
     texts = []
     for part in parts:
         with suppress(OSError, TypeError):  # it has no source
-            texts.append(inspect.getsource(part))
+            texts.append(_source(part))
     return "\n".join(texts)
 
 
