@@ -3,21 +3,16 @@
 import threading
 import time
 from collections.abc import Collection, Iterator, Sequence
-from functools import cache
 from pathlib import Path
 from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
-
-from evalkit.errors import bad_input
-from evalkit.files import check_format, parse_json, read_text, shown, write_whole
+from evalkit.files import write_whole
 from evalkit.plain import to_json
 from evalkit.replay.keys import Keys
-from evalkit.replay.recording import Recording, StoredCassette
+from evalkit.replay.reading import FORMAT, read_cassette
+from evalkit.replay.recording import Recording
 from evalkit.replay.secrets import Secrets
 
-FORMAT = 1
-_MEND = "Restore the cassette from version control, or delete it and run `evalkit record`."
 _WIDTH = 100
 
 
@@ -36,9 +31,9 @@ class Cassette:
         self._unsaved = False
         self._next_save = 0.0
         if path.exists():
-            stored = _read(path)
-            self.case = case or stored["case"]
-            self._reindex(stored["calls"])
+            stored_case, recordings = read_cassette(path)
+            self.case = case or stored_case
+            self._reindex(recordings)
 
     def find(self, key: str, trial: int = 0) -> Sequence[Recording]:
         """The recordings of one request, in the order that they were made."""
@@ -105,24 +100,6 @@ class Cassette:
 
     def _identity(self, recording: Recording) -> tuple[str, int]:
         return self.keys.of(recording.request), recording.trial
-
-
-@cache
-def _validator() -> TypeAdapter[StoredCassette]:
-    return TypeAdapter(StoredCassette)
-
-
-def _read(path: Path) -> Any:
-    text = read_text(path, _MEND)
-    stored = parse_json(text, path, _MEND)
-    check_format(stored, FORMAT, path, _MEND)
-    try:
-        return _validator().validate_python(stored)
-    except ValidationError as error:
-        first = error.errors()[0]
-        place = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in first["loc"])
-        cause = f"the cassette is damaged at {place.lstrip('.')} ({first['msg'].lower()})"
-        raise bad_input(shown(path), cause, _MEND) from None
 
 
 def _readable(data: Any, indent: str = "") -> Iterator[str]:

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from evalkit.replay.exchange import Request
+from evalkit.replay.recording import Recording
 from evalkit.replay.shelf import Shelf
 
 if TYPE_CHECKING:
     from evalkit.replay.cassette import Cassette
-    from evalkit.replay.recording import Recording
 
 
 @dataclass(slots=True)
@@ -20,7 +20,7 @@ class Slot:
     request: Request  # with its credentials hidden
     key: str
     home: "Cassette | None" = None
-    recording: "Recording | None" = None
+    recording: Recording | None = None
     shared: bool = False
 
     @property
@@ -55,7 +55,7 @@ class Claims:
         with self._lock:
             self._taken[slot.queue] = self._taken.get(slot.queue, 0) - 1
 
-    def _from_shared(self, slot: Slot) -> "Sequence[Recording]":
+    def _from_shared(self, slot: Slot) -> Sequence[Recording]:
         for cassette in self._shelf.shared():
             found = self._at_host(slot.queue, cassette.find(slot.key))
             if found and self._is_first_trial_to_ask(slot):
@@ -69,7 +69,7 @@ class Claims:
             return True
         return self._shelf.first_askers.setdefault((self._case_id, slot.key), self._trial) == self._trial
 
-    def _at_host(self, queue: tuple[str, str], found: "Sequence[Recording]") -> "Sequence[Recording]":
+    def _at_host(self, queue: tuple[str, str], found: Sequence[Recording]) -> Sequence[Recording]:
         """Those of the request's own host, or else of a recorded host that no other stands in for."""
         key, asked = queue
         if not asked:

@@ -1,19 +1,13 @@
 """What a call leaves behind: a recording in the cassette, and a Call in the trace."""
 
-from typing import TYPE_CHECKING
-
 from evalkit.replay.claims import Slot
 from evalkit.replay.exchange import Request, Response
+from evalkit.replay.recording import Recording
 from evalkit.replay.replies import Reply, read_reply
 from evalkit.trace import Call, Source
 
-if TYPE_CHECKING:
-    from evalkit.replay.recording import Recording
 
-
-def recording_of(request: Request, response: Response) -> "Recording":
-    from evalkit.replay.recording import Recording
-
+def recording_of(request: Request, response: Response) -> Recording:
     reply = _reply(request, response)
     return Recording(
         request,

@@ -2,14 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import islice, zip_longest
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from evalkit.plain import canonical
 from evalkit.replay.exchange import Request
 from evalkit.replay.keys import NORMALISERS, Keys
-
-if TYPE_CHECKING:
-    from evalkit.replay.recording import Recording
+from evalkit.replay.recording import Recording
 
 _OPENING = "made a call that is not in its cassette."
 _MOST_PLACES = 3
@@ -25,7 +23,7 @@ def explain_used_up(count: int) -> str:
     return f"made a call more often than it was recorded: its {count} recording(s) are used up."
 
 
-def explain_miss(request: Request, candidates: "Sequence[Recording]", keys: Keys) -> str:
+def explain_miss(request: Request, candidates: Sequence[Recording], keys: Keys) -> str:
     alike = [each.request for each in candidates if each.request.kind == request.kind][:_MOST_CANDIDATES]
     if not alike:
         call = f"{request.method} {request.path[:_LONGEST_CHANGE]}"

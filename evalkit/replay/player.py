@@ -16,12 +16,12 @@ from evalkit.replay.entries import call_of, recording_of
 from evalkit.replay.exchange import Request, Response
 from evalkit.replay.live import Send, Waiting, Withheld, has_failed, send_patiently
 from evalkit.replay.miss import explain_miss, explain_used_up
+from evalkit.replay.recording import Recording
 from evalkit.replay.shelf import Shelf
 from evalkit.trace import Incident, IncidentKind, Source, Step, current_step
 
 if TYPE_CHECKING:
     from evalkit.replay.cassette import Cassette
-    from evalkit.replay.recording import Recording
 
 __all__ = ["Mode", "Player", "current_player", "find_player", "unplayed"]
 

@@ -12,11 +12,11 @@ from evalkit.plain import digest
 from evalkit.replay.hosts import Hosts
 from evalkit.replay.keys import Keys
 from evalkit.replay.live import OPEN_TURNSTILE
+from evalkit.replay.recording import Recording
 from evalkit.replay.secrets import Secrets
 
 if TYPE_CHECKING:
     from evalkit.replay.cassette import Cassette
-    from evalkit.replay.recording import Recording
 
 SHARED = "_shared.json"
 
@@ -75,7 +75,7 @@ class Shelf:
                 self._shared = [self.open(path) for path in [self.folder / SHARED, *others]]
             return self._shared
 
-    def share(self, recordings: "Sequence[Recording]", *, replacing: bool = False) -> None:
+    def share(self, recordings: Sequence[Recording], *, replacing: bool = False) -> None:
         own = self.shared()[0]
         copies = [replace(each, turn=0, trial=0) for each in recordings]
         with self._lock:

@@ -1,21 +1,19 @@
 """Tells the calls that were made for one case's input from those that would serve any case."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import unquote_plus
 
 from evalkit.plain import canonical
 from evalkit.replay.exchange import Request
+from evalkit.replay.recording import Recording
 from evalkit.replay.replies import read_reply
-
-if TYPE_CHECKING:
-    from evalkit.replay.recording import Recording
 
 # A shorter field, such as "en", turns up in any prompt.
 _TELLING_LENGTH = 8
 
 
-def made_for(inputs: Iterable[Any], recordings: "Iterable[Recording]") -> "Iterator[Recording]":
+def made_for(inputs: Iterable[Any], recordings: Iterable[Recording]) -> Iterator[Recording]:
     """Those that quote an input, or the reply to an earlier one that did."""
     texts = [text for given in inputs for text in _telling_texts(given)]
     for recording in recordings:

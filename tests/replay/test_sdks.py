@@ -11,7 +11,7 @@ import pydantic
 import pytest
 
 from evalkit import OpenAIChatModel
-from evalkit.replay.recording import Recording
+from evalkit.replay.reading import read_cassette
 from evalkit.replay.replies import read_reply
 from tests.replay.service import STREAM, by_default, events
 
@@ -103,7 +103,8 @@ def test_text_tools_and_tokens_are_read_from_every_dialect(suite, service, clien
     suite.project.goldset("suite", [{"id": "hello", "input": "hello", "expected": expected}])
     assert suite.round_trip(agent)["metrics"]["tool_match"]["value"] == 1
     assert suite.calls()[0]["tokens"] == {"input": 10, "output": 2}
-    assert read_reply(Recording.from_stored(suite.calls()[0]).response).text == "hello"
+    _, recordings = read_cassette(suite.project.root / "cassettes/suite/hello.json")
+    assert read_reply(recordings[0].response).text == "hello"
 
 
 def test_langchain(suite):
