@@ -47,6 +47,8 @@ def _check(shards: Sequence[Run], identity: str) -> None:
             "the shards do not match: their number, gold set, settings, commit or uncommitted edits differ"
         )
         raise bad_input(suite, cause, _NEXT_STEP)
+    if all(any(run.count_calls(source) for run in shards) for source in ("live", "replayed")):
+        raise bad_input(suite, "the shards do not match: some ran with --live, and some without", _NEXT_STEP)
     seen = Counter(mark.number for mark in marks)
     total = marks[0].total
     if repeated := [f"{number}/{total}" for number, times in seen.items() if times > 1]:

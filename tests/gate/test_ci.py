@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import pytest
 from markdown_it import MarkdownIt
 
-from tests.agents import answer, configure, lookup_suite, routed
+from tests.agents import ASKING, answer, configure, lookup_suite, recorded, routed
 
 HOSTILE = "<img src=x> | **b** [l](http://x) `c` _i_ ~~s~~ ]]> &amp; \\* @team"
 REF = ("--baseline-ref", "main")
@@ -148,6 +148,16 @@ def test_a_missing_repeated_or_mismatched_shard_is_invalid(project, shard):
     assert "do not match" in project.run("merge", first, shard("2/3"), code=2).out
     project.edit("goldsets/routing.jsonl", '"input": "case-1"', '"input": "case-2"')
     assert "do not match" in project.run("merge", first, shard("2/2"), code=2).out
+
+
+def test_a_replayed_shard_cannot_stand_in_for_a_live_one(project, model):
+    recorded(project, ASKING, [routed(case, route=case) for case in "abcdef"])
+    for number in "12":
+        project.run("score", "--shard", f"{number}/2", "--save", f"replayed-{number}", code=0)
+        project.run("score", "--shard", f"{number}/2", "--save", f"live-{number}", "--live", code=0)
+    project.run("merge", "replayed-1", "replayed-2", code=0)
+    project.run("merge", "live-1", "live-2", code=0)
+    assert "some ran with --live" in project.run("merge", "live-1", "replayed-2", code=2).out
 
 
 def test_shards_from_before_an_uncommitted_edit_are_invalid(project, shard):
