@@ -10,7 +10,7 @@ from evalkit.errors import describe, suggest
 from evalkit.files import shown
 from evalkit.settings.suite import Suite
 
-_PACKAGE = Path(__file__).parent
+_LIBRARIES = (Path(__file__).parent, Path(traceback.__file__).parent)  # evalkit, and Python's own
 
 
 def module_of(spec: str) -> str:
@@ -40,8 +40,15 @@ def import_named(spec: str, role: str, suite: Suite) -> Any:
 def raised_at(error: BaseException) -> str:
     """The last line of the user's own code that the error passed through, as ", at file:line"."""
     for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
-        path = Path(frame.f_code.co_filename)
-        installed = "site-packages" in path.parts or path.is_relative_to(Path(traceback.__file__).parent)
-        if path.is_absolute() and not installed and not path.is_relative_to(_PACKAGE):
-            return f", at {shown(path)}:{line}"
+        if name := own_file(frame.f_code.co_filename):
+            return f", at {name}:{line}"
     return ""
+
+
+def own_file(filename: str) -> str | None:
+    """The path to show for a file of the user's own code. None for any other."""
+    path = Path(filename)
+    installed = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
+    if not path.is_absolute() or installed or any(map(path.is_relative_to, _LIBRARIES)):
+        return None
+    return shown(path)

@@ -3,12 +3,11 @@
 import traceback
 from collections.abc import Iterable
 from functools import cache
-from pathlib import Path
 from types import FrameType
 
-from evalkit.files import shown
+from evalkit.importing import own_file
 
-_LIBRARIES = (Path(__file__).parent.parent, Path(traceback.__file__).parent)
+_own = cache(own_file)  # asked for every frame of every call
 
 
 def lines_in(frames: Iterable[tuple[FrameType, int]]) -> list[str]:
@@ -19,12 +18,3 @@ def lines_in(frames: Iterable[tuple[FrameType, int]]) -> list[str]:
 def callers_of(frame: FrameType | None) -> list[str]:
     """Innermost first."""
     return lines_in(traceback.walk_stack(frame)) if frame else []
-
-
-@cache
-def _own(filename: str) -> str | None:
-    path = Path(filename)
-    installed = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
-    if not path.is_absolute() or installed or any(map(path.is_relative_to, _LIBRARIES)):
-        return None
-    return shown(path)

@@ -188,3 +188,11 @@ def test_unscored_cases(project, gate, code):
     answer(project, one="unreadable")
     project.run("score", code=code)
     project.run("accept", code=0 if "0.25" in gate else 2)
+
+
+@pytest.mark.parametrize("folder", ["site-packages", "dist-packages"])
+def test_a_crash_in_a_library_is_placed_in_the_users_own_code(project, folder):
+    lookup_suite(project)
+    library = project.write(f"{folder}/library.py", "def fail():\n    raise ValueError('no luck')\n")
+    project.write("agent.py", "import library\ndef run(text):\n    library.fail()\n")
+    assert "no luck, at agent.py:3" in project.run("score", code=1, PYTHONPATH=str(library.parent)).out
