@@ -18,14 +18,14 @@ from evalkit.replay.exchange import Payload, Request, Response
 from evalkit.replay.recording import Recording
 
 FORMAT = 1
-_MEND = "Restore the cassette from version control, or delete it and run `evalkit record`."
+MEND = "Restore the cassette from version control, or delete it and run `evalkit record`."
 
 _Count = Annotated[int, Meta(ge=0)]
 _Seconds = Annotated[float, Meta(ge=0, le=sys.float_info.max)]
 
 
-class _Strict(Struct, forbid_unknown_fields=True, gc=False):
-    """Parsed JSON has no cycles for the collector to find."""
+class _Strict(Struct, forbid_unknown_fields=True, gc=False):  # no gc, since parsed JSON has no cycles
+    pass
 
 
 class _Message(_Strict, kw_only=True):
@@ -99,7 +99,7 @@ _decode = Decoder(_File).decode
 
 def read_cassette(path: Path) -> tuple[str | None, list[Recording]]:
     """The case that the file belongs to, and its recordings."""
-    stored = _parse(read_text(path, _MEND), path)
+    stored = _parse(read_text(path, MEND), path)
     return stored.case, [call.recording() for call in stored.calls]
 
 
@@ -108,8 +108,8 @@ def _parse(text: str, path: Path) -> _File:
         with suppress(DecodeError):
             return _decode(text)
     # msgspec's parser gives no line for a fault, and refuses a lone surrogate, which a reply may hold.
-    stored = parse_json(text, path, _MEND)
-    check_format(stored, FORMAT, path, _MEND)
+    stored = parse_json(text, path, MEND)
+    check_format(stored, FORMAT, path, MEND)
     try:
         return convert(stored, _File)
     except ValidationError as error:
@@ -117,4 +117,4 @@ def _parse(text: str, path: Path) -> _File:
         damage = f"at {place.removesuffix('`')} ({fault})" if place else f"({fault})"
     except UnicodeEncodeError:
         damage = "(a field's name, or a value that should not be text, holds half a character)"
-    raise bad_input(shown(path), f"the cassette is damaged {damage}", _MEND)
+    raise bad_input(shown(path), f"the cassette is damaged {damage}", MEND)

@@ -6,10 +6,9 @@ from dataclasses import dataclass, field
 from evalkit.case import Case
 from evalkit.files import read_text, write_whole
 from evalkit.replay.player import Mode
+from evalkit.replay.reading import MEND
 from evalkit.replay.recording import Recording
 from evalkit.replay.shelf import Shelf, file_name
-
-_MEND = "Restore the cassette from version control, or delete it and run `evalkit record`."
 
 
 @dataclass
@@ -38,7 +37,7 @@ class Carrier:
 
     def files(self, cases: Iterable[Case]) -> dict[str, str]:
         names = {file_name(case.id) for case in cases} & self._names if self._names else ()
-        return {name: read_text(self._shelf.folder / name, _MEND) for name in names}
+        return {name: read_text(self._shelf.folder / name, MEND) for name in names}
 
     def store(self, parcel: Parcel, mode: Mode) -> None:
         """The shared calls come first, since a case's file may have just lost them."""
