@@ -27,8 +27,9 @@ def import_named(spec: str, role: str, suite: Suite) -> Any:
     except KeyboardInterrupt:
         raise
     except BaseException as error:
-        cause = f'the {role} "{spec}" does not import ({describe(error)}{raised_at(error)})'
-        raise suite.error(cause, f"Make `import {module_name}` work from the project's root.") from None
+        cause = f'the {role} "{spec}" does not import ({describe(error).rstrip(".")}{raised_at(error)})'
+        next_step = f"Make `import {module_name}` work from the project's root, and set any key it needs."
+        raise suite.error(cause, next_step) from None
     for attribute in attributes.split("."):
         if not hasattr(found, attribute):
             public = [name for name in dir(found) if not name.startswith("_")]

@@ -93,7 +93,10 @@ def _custom(cell: str, key: str) -> Any:
 
 def _expected(cell: str, key: str) -> Any:
     if not cell.startswith("{"):
-        next_step = 'Say what the column holds, with a setting such as columns = { answer = "expected" }.'
+        next_step = (
+            'Name the column for what it holds, such as "route" or "answer", '
+            'or set columns = { answer = "expected" } in evalkit.toml.'
+        )
         raise flaw(f'the "expected" cell {quoted(cell)} is not a JSON object of labels', next_step)
     return _json(cell, key)
 

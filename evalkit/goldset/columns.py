@@ -104,7 +104,7 @@ class Columns:
 
 def warn_if_unlabelled(keys: Iterable[str], line: int | None, problems: Problems) -> None:
     if {*LABELS, "expected", "turns"}.isdisjoint(keys):
-        next_step = 'If one does, name it with a setting such as columns = { route = "category" }.'
+        next_step = 'If one does, rename it, or name it in evalkit.toml: columns = { route = "category" }.'
         problems.warn(line, "no column holds labels", next_step)
 
 

@@ -102,9 +102,8 @@ def _no_input(header: Header) -> Flaw:
         return flaw("this is not plain text", 'Save it as UTF-8, or set encoding, such as to "utf-16-le".')
     headings = [quoted(cell) for cell in header.cells if cell.strip()]
     cause = f'there is no "input" column among {", ".join(headings[:20])}'
-    return flaw(
-        cause, f"Add a header row, or name it with a setting such as columns = {{ input = {headings[0]} }}."
-    )
+    setting = f"columns = {{ input = {headings[0]} }}"
+    return flaw(cause, f"Add a header row, rename a column, or set {setting} in evalkit.toml.")
 
 
 def _repeats_header(cells: Sequence[str], header: Header) -> bool:

@@ -112,7 +112,7 @@ def test_columns_choose_among_headings(load, refusal):
 @pytest.mark.parametrize(
     ("content", "start"),
     [
-        ("input,category\nx,y\n", "a.csv:1: no column holds labels. If one does, name it with a setting"),
+        ("input,category\nx,y\n", "a.csv:1: no column holds labels. If one does, rename it"),
         ('input,route\n"a,x\nb,y\nc 5",z\n', "a.csv:2: lines 2 to 4 look like rows"),
         ("input,route\nbroken\nline,x\n", "a.csv:2: the row has only 1"),
         ("input,forbidden\na,N/A\n", 'a.csv:2: "N/A" counts as a label'),
