@@ -10,6 +10,7 @@ from evalkit.errors import describe, suggest
 from evalkit.files import shown
 from evalkit.settings.suite import Suite
 
+INSTALLED_FOLDERS = frozenset({"site-packages", "dist-packages"})
 _LIBRARIES = (Path(__file__).parent, Path(traceback.__file__).parent)  # evalkit, and Python's own
 
 
@@ -49,7 +50,7 @@ def raised_at(error: BaseException) -> str:
 def own_file(filename: str) -> str | None:
     """The path to show for a file of the user's own code. None for any other."""
     path = Path(filename)
-    installed = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
+    installed = not INSTALLED_FOLDERS.isdisjoint(path.parts)
     if not path.is_absolute() or installed or any(map(path.is_relative_to, _LIBRARIES)):
         return None
     return shown(path)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from evalkit.errors import EvalkitError
 from evalkit.files import write_whole
+from evalkit.importing import INSTALLED_FOLDERS
 from evalkit.report.terminal import render_suite
 from evalkit.report.text import printable
 from evalkit.runner.apart import in_new_process
@@ -16,8 +17,6 @@ from evalkit.runner.bench import open_bench
 from evalkit.runner.running import run_cases
 from evalkit.scoring import judge_run, stored_baseline
 from evalkit.settings.suite import Suite
-
-_INSTALLED = ("site-packages", "dist-packages")
 
 
 @dataclass
@@ -60,14 +59,14 @@ def _source_first(root: Path, pythonpath: Sequence[Path]) -> list[str]:
 
 def _is_under_tests(folder: Path, root: Path) -> bool:
     parts = folder.relative_to(root).parts if folder.is_relative_to(root) else [folder.name]
-    return folder.name not in _INSTALLED and ("test" in parts or "tests" in parts)
+    return folder.name not in INSTALLED_FOLDERS and ("test" in parts or "tests" in parts)
 
 
 def _is_for_tests(folder: Path, root: Path) -> bool:
     if _is_under_tests(folder, root):
         return True
     patterns = ("conftest.py", "test_*.py", "*_test.py")
-    return folder.name not in ("src", *_INSTALLED) and any(any(folder.glob(each)) for each in patterns)
+    return folder.name not in ("src", *INSTALLED_FOLDERS) and any(any(folder.glob(each)) for each in patterns)
 
 
 def _score(suite: Suite, only: Collection[str] | None) -> Scored:
