@@ -16,7 +16,6 @@ _BUILT_IN = {
     "agents": "openai_agents:OpenAIAgents",
     "evalkit.graph": "graph:Graph",
     "google.adk": "adk:ADK",
-    "langchain.agents.factory": "langgraph.create_agent:CreateAgent",
     "langchain_core.tools.base": "langchain:LangChain",
     "langchain_core.retrievers": "langchain_retrievers:Retrievers",
     "langgraph.pregel": "langgraph:LangGraph",

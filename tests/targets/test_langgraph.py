@@ -7,12 +7,13 @@ from typing import Annotated, Literal, TypedDict
 
 import pytest
 from langchain_core.messages import AIMessage, ToolMessage
-from langchain_core.tools import tool
+from langchain_core.runnables import RunnableBranch, RunnableLambda
+from langchain_core.tools import BaseTool, tool
 from langgraph.cache.memory import InMemoryCache
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.func import entrypoint, task
 from langgraph.graph import END, START, MessagesState, StateGraph
-from langgraph.prebuilt import ToolNode
+from langgraph.prebuilt import ToolNode, create_react_agent
 from langgraph.store.memory import InMemoryStore
 from langgraph.types import CachePolicy, Command, Send, interrupt
 
@@ -225,6 +226,55 @@ def test_tools_and_messages_are_traced_without_their_random_ids(run, is_async):
         ("refund", {}, None, True),
     ]
     assert isinstance(first.state["messages"][2], ToolMessage)
+
+
+async def as_prompt(state):
+    return state["messages"]
+
+
+async def as_model(state, runtime):
+    return RunnableLambda(lambda messages: AIMessage("Done."))
+
+
+async def as_node(state):
+    return {"messages": [AIMessage("Done.")]}
+
+
+class AsyncTool(BaseTool):
+    name: str = "work"
+    description: str = "Work."
+
+    def _run(self):
+        raise NotImplementedError("use the async version")
+
+    async def _arun(self):
+        return "Done."
+
+
+MODEL = RunnableLambda(lambda messages: AIMessage("Done."))
+ASK = lambda state: {"messages": [AIMessage("", tool_calls=[{"name": "work", "args": {}, "id": "1"}])]}  # noqa: E731
+ASYNC_ALONE = {
+    "prompt": lambda: create_react_agent(MODEL, [], prompt=as_prompt),
+    "chain as prompt": lambda: create_react_agent(MODEL, [], prompt=RunnableLambda(as_prompt)),
+    "prompt, chosen model": lambda: create_react_agent(lambda *_: MODEL, [], prompt=as_prompt),
+    "model": lambda: create_react_agent(as_model, []),
+    "subgraph": lambda: chain(state=MessagesState, inner=create_react_agent(as_model, [])).compile(),
+    "branch": lambda: chain(state=MessagesState, n=RunnableBranch((bool, as_node), dict)).compile(),
+    "tool": lambda: chain(state=MessagesState, ask=ASK, tools=ToolNode([AsyncTool()])).compile(),
+}
+
+
+@pytest.mark.filterwarnings("ignore:create_react_agent")
+@pytest.mark.parametrize("part", ASYNC_ALONE)
+def test_a_graph_runs_asynchronously_where_a_part_of_it_must(run, part):
+    (outcome,) = run(ASYNC_ALONE[part](), "Hello")
+    assert (outcome.error, outcome.output["answer"]) == (None, "Done.")
+
+
+@pytest.mark.filterwarnings("ignore:create_react_agent")
+def test_a_prebuilt_agent_that_can_run_both_ways_is_invoked(run):
+    model = RunnableLambda(lambda messages: AIMessage("invoked"), afunc=as_node)
+    assert run(create_react_agent(model, [], prompt="Be brief."), "Hello")[0].output["answer"] == "invoked"
 
 
 def test_the_users_own_message_is_not_the_answer(run):

@@ -1,8 +1,10 @@
 """What can be known of a LangGraph without running it."""
 
 from collections.abc import Iterator
-from types import ModuleType
-from typing import Any, NamedTuple
+from contextlib import suppress
+from inspect import iscoroutinefunction, unwrap
+from types import FunctionType, ModuleType
+from typing import Any
 from weakref import WeakKeyDictionary
 
 from langchain_core.runnables import Runnable
@@ -14,15 +16,23 @@ from evalkit.tracing.definitions import modules_of
 
 Graph = Pregel[Any, Any, Any, Any]
 
+# The makers of prebuilt agents. They keep what they were given in their nodes' closures, and nowhere else.
+_MAKERS = ("langgraph.prebuilt.chat_agent_executor", "langchain.agents.factory")
+# Each way to run a part, with its async twin: first the functions that it is given, then its methods.
+_FUNCTIONS = (
+    ("func", "afunc"),
+    ("func", "coroutine"),
+    ("_wrap_tool_call", "_awrap_tool_call"),
+    ("_transform", "_atransform"),
+)
+_METHODS = (
+    ("invoke", "ainvoke"),
+    ("_run", "_arun"),
+    ("_generate", "_agenerate"),
+    ("_get_relevant_documents", "_aget_relevant_documents"),
+)
 
-class Hidden(NamedTuple):
-    """What a graph does not show, and its maker was told."""
-
-    needs_loop: bool
-    not_tools: frozenset[str]
-
-
-hidden: WeakKeyDictionary[object, Hidden] = WeakKeyDictionary()  # by its builder, which its copies share
+_needs_loop: WeakKeyDictionary[Graph, bool] = WeakKeyDictionary()
 _modules: WeakKeyDictionary[Graph, frozenset[ModuleType]] = WeakKeyDictionary()
 _observed: WeakKeyDictionary[Graph, Observed] = WeakKeyDictionary()
 
@@ -33,7 +43,11 @@ def observe(graph: Graph, original: Graph | None = None) -> Observed:
         _observed[graph] = observe(original)
     elif graph not in _observed:
         tools = frozenset[str]().union(*map(tools_of, _all_parts(graph)))
-        not_tools = frozenset[str]().union(*(each.not_tools for each in _hidden_in(graph)))
+        not_tools = frozenset(
+            name
+            for part in _all_parts(graph)
+            for name in dict(_enclosed(part)).get("structured_output_tools", ())
+        )
         _observed[graph] = Observed("langgraph", True, tools, not_tools, topology_of(graph))
     return _observed[graph]
 
@@ -85,13 +99,16 @@ def tools_of(runnable: object) -> dict[str, Any]:
 
 
 def needs_loop(graph: Graph) -> bool:
-    """Whether some node, router, tool or middleware is written with `async` alone."""
-    pairs = [("func", "afunc"), ("func", "coroutine"), ("_wrap_tool_call", "_awrap_tool_call")]
-    return any(each.needs_loop for each in _hidden_in(graph)) or any(
-        getattr(part, awaited, None) and not getattr(part, called, None)
-        for part in _all_parts(graph)
-        for called, awaited in pairs
-    )
+    """Whether some node, router, tool, prompt, model or middleware has only an async version."""
+    if graph not in _needs_loop:
+        parts: dict[int, object] = {}
+        waiting: list[object] = [graph]
+        while waiting:
+            if id(part := waiting.pop()) not in parts:
+                parts[id(part)] = part
+                waiting += _held_by(part)
+        _needs_loop[graph] = any(map(_is_async_alone, parts.values()))
+    return _needs_loop[graph]
 
 
 def parts_of(runnable: object) -> Iterator[object]:
@@ -104,11 +121,56 @@ def parts_of(runnable: object) -> Iterator[object]:
             yield from parts_of(part)
 
 
-def _hidden_in(graph: Graph) -> list[Hidden]:
-    builders = (
-        getattr(part, "builder", None) for part in (graph, *_all_parts(graph)) if isinstance(part, Pregel)
+def _held_by(part: object) -> Iterator[object]:
+    """What `invoke` may reach through it: chains, branches, fallbacks, and a prebuilt agent's arguments."""
+    if isinstance(part, Pregel):
+        yield from _all_parts(part)
+    elif isinstance(part, list | tuple | dict):
+        values = part.values() if isinstance(part, dict) else part
+        yield from (each for each in values if isinstance(each, Runnable | list | tuple))
+    elif isinstance(part, Runnable):
+        enclosed = _enclosed(part)  # of the async functions there, it calls only these two
+        yield from (
+            each for name, each in enclosed if name in ("prompt", "model") or not iscoroutinefunction(each)
+        )
+        if type(part).__module__.startswith("langchain_core.runnables."):
+            yield from (each for each in vars(part).values() if isinstance(each, Runnable | list | dict))
+
+
+def _enclosed(part: object) -> Iterator[tuple[str, Any]]:
+    """The variables that the sync side of a prebuilt agent's node uses, by name. Never the user's own."""
+    functions = [getattr(part, "func", None)]
+    if wrapper := getattr(part, "_wrap_tool_call", None):
+        functions.append(unwrap(wrapper))
+        yield "", functions[-1]
+    for function in functions:
+        if isinstance(function, FunctionType) and function.__globals__.get("__name__") in _MAKERS:
+            for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+                with suppress(ValueError):  # the cell is empty
+                    value = cell.cell_contents
+                    if isinstance(value, FunctionType) and unwrap(value) not in functions:
+                        functions.append(unwrap(value))
+                    yield name, value
+
+
+def _is_async_alone(part: Any) -> bool:
+    if not isinstance(part, Runnable):  # a function that the sync side of a prebuilt agent would call
+        return iscoroutinefunction(part) or _is_stub(part)
+    if any(
+        getattr(part, awaited, None) and not getattr(part, called, None) for called, awaited in _FUNCTIONS
+    ):
+        return True
+    # These are abstract, so a class that is async alone has a stub for one. LangChain's twins call that.
+    kind = type(part)
+    twins = (
+        getattr(kind, awaited, None) for called, awaited in _METHODS if _is_stub(getattr(kind, called, None))
     )
-    return [hidden[builder] for builder in builders if builder in hidden]
+    return any(twin and not twin.__module__.startswith("langchain_core.") for twin in twins)
+
+
+def _is_stub(function: Any) -> bool:
+    code = getattr(unwrap(function), "__code__", None)
+    return code is not None and code.co_names == ("NotImplementedError",)
 
 
 def _subgraphs(graph: Graph, enclosing: tuple[Graph, ...]) -> dict[str, Graph]:

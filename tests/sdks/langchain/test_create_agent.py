@@ -102,3 +102,23 @@ def test_an_agent_is_a_target_with_a_context_and_any_middleware(project, model):
     assert "model → tools" not in project.run("coverage", "sync", code=0).text
     project.edit("evalkit.toml", "name =", "nmae =")
     assert "does not make a Customer" in project.run("score", "sync", code=2).text
+
+
+def test_an_agent_that_was_built_before_evalkit_was_imported_is_scored_alike(project, model):
+    model.reply = reply
+    project.write("agent.py", AGENT)
+    project.write(
+        "evalkit.toml", "".join(f'[suites.{each}]\ncontext = {{ name = "Ada" }}\n' for each in "ab")
+    )
+    project.goldset("a", [GREETING])
+    project.goldset("b", [TICKET])
+    project.write(
+        "check.py",
+        """
+        import agent, evalkit
+        for name, target in [("a", agent.async_model), ("a", agent.async_tool), ("b", agent.structured)]:
+            [suite] = evalkit.record(name, target=target).to_json()["suites"]
+            print(min(each["value"] for each in suite["metrics"].values()))
+        """,
+    )
+    assert project.python("check.py").out.split()[-3:] == ["1.0"] * 3
