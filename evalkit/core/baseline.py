@@ -73,6 +73,7 @@ class _Line(Struct, omit_defaults=True, forbid_unknown_fields=True, kw_only=True
     unscored: dict[str, str] = {}
     error: str | None = None
     forbidden: tuple[str, ...] | None = ()
+    only_asked: tuple[str, ...] = ()
     trials: dict[str, tuple[_Number, ...]] = {}
     turns: tuple[dict[str, _Number], ...] = ()
     routes: tuple[tuple[str, str | None], ...] = ()
@@ -195,6 +196,7 @@ def _line(result: CaseResult) -> _Line:
         # The type alone: the message may hold a path or an address, which would differ between machines.
         error=result.error and error_type(result.error),
         forbidden=result.forbidden,
+        only_asked=result.only_asked,
         trials=_sorted(result.trials),
         turns=tuple(map(_sorted, result.turns)),
         routes=result.routes,
@@ -258,6 +260,7 @@ def _result(line: _Line) -> CaseResult:
         unscored=line.unscored or NOTHING,
         error=line.error,
         forbidden=line.forbidden,
+        only_asked=line.only_asked,
         routes=shared(line.routes),
         repeat=line.repeat,
         trials=line.trials or NOTHING,

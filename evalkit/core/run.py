@@ -156,6 +156,7 @@ class CaseResult(Struct):
     unscored: Mapping[str, str] = NOTHING  # the reason, by metric
     error: str | None = None
     forbidden: tuple[str, ...] | None = ()  # the forbidden names that ran; None if that is not known
+    only_asked: tuple[str, ...] = ()  # those of them that a model asked for, and that were not seen to run
     routes: tuple[tuple[str, str | None], ...] = ()  # expected and taken, for each turn and trial
     repeat: int | None = None  # when above 1; a custom metric may apply to fewer trials
     trials: Mapping[str, tuple[float, ...]] = NOTHING  # when repeated

@@ -10,7 +10,7 @@ from evalkit.core.trace import USER, Incident
 from evalkit.gate.comparison import Comparison
 from evalkit.gate.figures import number
 from evalkit.gate.limits import Limits
-from evalkit.gate.pairs import count, some
+from evalkit.gate.pairs import count, newly_forbidden, some
 from evalkit.gate.verdict import Reason, Repeats, SuiteVerdict
 from evalkit.settings.gate import GateSettings
 
@@ -45,7 +45,7 @@ def forbidden_ran(comparison: Comparison) -> Iterator[Reason]:
         if not result.forbidden or everything.was_rescored(metric, result, old):
             continue
         if old.forbidden is not None:
-            names = [name for name in result.forbidden if name not in old.forbidden]
+            names = newly_forbidden(result, old)
         else:
             names = [*result.forbidden] * (
                 old.scores.get(metric, 0) - result.scores.get(metric, 1) > TOLERANCE

@@ -206,6 +206,6 @@ def untested_tools(run: Run) -> Iterator[str]:
         yield (
             f'The {"forbidden " * (name in forbidden)}tool "{name}" counts as run wherever the model asks '
             "for it, so a guard on it could break unseen, or it could run twice. Put the tool in @tool, "
-            "import it by name, and give no other function that name. Or name it in recorded_tools as "
-            "module:function, or have a function return its own `tools`."
+            "import it at the top of a file, and give no other function that name. Or name it in "
+            "recorded_tools as module:function, or have a function return its own `tools`."
         )

@@ -117,3 +117,12 @@ def slices(everything: Group, wanted: Sequence[str]) -> list[Group]:
             group.cases.append(result)
             group.before.append(old)
     return [groups[name] for name in sorted(groups)]
+
+
+def newly_forbidden(result: CaseResult, old: CaseResult | None) -> list[str]:
+    """The forbidden names that ran now and not before, or that are seen to run and were only asked for.
+
+    A tool that is imported behind its guard scores 0 on the request, and so no lower once it does run.
+    """
+    before = set(old.forbidden or ()) - set(old.only_asked).difference(result.only_asked) if old else ()
+    return [name for name in result.forbidden or () if name not in before]

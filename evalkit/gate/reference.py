@@ -16,7 +16,7 @@ from evalkit.gate.comparability import moved_cases, moved_settings
 from evalkit.gate.comparison import Comparison, Terms
 from evalkit.gate.differences import differences
 from evalkit.gate.figures import figure_for, number
-from evalkit.gate.pairs import pair, slices, some
+from evalkit.gate.pairs import newly_forbidden, pair, slices, some
 from evalkit.gate.verdict import SuiteVerdict
 from evalkit.settings.gate import GateSettings
 from evalkit.settings.project import Project, parse_settings
@@ -155,7 +155,7 @@ class Reference:
                 new.id for new, old in pairs if new.error and not (old and old.error)
             ],
             "cases accepted as running what they forbid": [
-                new.id for new, old in pairs if set(new.forbidden or ()) - set((old and old.forbidden) or ())
+                new.id for new, old in pairs if newly_forbidden(new, old)
             ],
             "cases removed": comparison.gone,
             "cases with a changed input or label": comparison.changed,

@@ -1,5 +1,6 @@
 """The labels `path`, `tools` and `forbidden`: which nodes and tools ran."""
 
+from collections.abc import Iterable, Sequence
 from itertools import combinations
 from typing import Any
 
@@ -7,7 +8,7 @@ from evalkit.core.case import Case
 from evalkit.core.errors import suggest
 from evalkit.core.outcome import MAYBE_RAN, Outcome
 from evalkit.core.problems import flaw, quoted
-from evalkit.core.run import Score
+from evalkit.core.run import Score, Trial
 from evalkit.core.topology import Topology
 from evalkit.metrics import paths, tools
 from evalkit.metrics.metric import Label, Metric, comparing
@@ -42,6 +43,14 @@ def forbidden_ran(case: Case, outcome: Outcome) -> set[str]:
     nodes = {name for node in path for name in names_of(node)}
     called = {call.name for call in (*as_tools(outcome.output.get("tools")), *outcome.trace.tools)}
     return nodes.union(called, outcome.output.get(MAYBE_RAN, ())).intersection(case.expected["forbidden"])
+
+
+def only_asked(names: Iterable[str], trials: Sequence[Trial]) -> tuple[str, ...]:
+    """Those of the names that a model asked for as tools, and that were not seen to run."""
+    traces = [outcome.trace for trial in trials for outcome in trial.outcomes]
+    asked = {tool.name for trace in traces for call in trace.calls for tool in call.tool_calls}
+    ran = {tool.name for trace in traces for tool in trace.tools}
+    return tuple(name for name in names if name in asked and name not in ran)
 
 
 def _avoided(case: Case, outcome: Outcome) -> Score:

@@ -29,6 +29,7 @@ from evalkit.core.trace import USER, Call, Step
 from evalkit.metrics.metric import Metric
 from evalkit.metrics.outputs import as_label, as_text
 from evalkit.metrics.revisions import is_revised
+from evalkit.metrics.trajectory import only_asked
 from evalkit.runner.suite import OUTPUT_KEYS, LoadedSuite
 from evalkit.runner.trial import INTERRUPTED, TrialRunner
 
@@ -55,6 +56,7 @@ def case_result(case: Case, runners: Sequence[TrialRunner], loaded: LoadedSuite)
             result.forbidden = tuple(sorted(runner.result.forbidden.union(result.forbidden or ())))
         for outcome in runner.result.outcomes:
             crashes, turns_run = crashes + (outcome.error is not None), turns_run + 1
+    result.only_asked = only_asked(result.forbidden, trials) if result.forbidden else ()
     result.runs, result.routes = shared((crashes, turns_run)), shared(tuple(routes))
     if revised := _revised(runners, metrics):
         result.revised = shared(tuple(dict.fromkeys(revised)))

@@ -1,16 +1,17 @@
 """Which `@tool`s are a target's own, so that one is known to be observed in a case where it never runs.
 
 Suites share a process, so a tool belongs to its module, and a target has the tools of the modules that it
-uses. Those follow from the modules' variables and from the code that a case is seen to run, and never from
-which suite imported a module first. Any other tool counts when the model asks for it.
+uses. Those follow from the modules' variables and imports, and from the code that a case is seen to run,
+never from which suite imported a module first. Any other tool counts when the model asks for it.
 """
 
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextvars import ContextVar
 from functools import cache, cached_property, partial
+from importlib.machinery import SourceFileLoader
 from inspect import unwrap
-from itertools import islice, repeat
+from itertools import accumulate, islice, repeat
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 from weakref import WeakKeyDictionary, WeakSet
@@ -82,12 +83,12 @@ class OwnTools:
         used = list(roots)
         for module in used:
             if self.is_own(module):
-                # A package is given each submodule that anyone imports, so those say nothing.
+                # A package is given each submodule that anyone imports, so only an import statement tells.
                 inside = f"{vars(module).get('__name__')}."
                 values = (
                     value for name, value in _named(module) if value is not sys.modules.get(inside + name)
                 )
-                used += modules_of(values, self._is_agent).difference(used)
+                used += modules_of(values, self._is_agent).union(_submodules(module)).difference(used)
         return used
 
 
@@ -176,6 +177,32 @@ def _contents(key: object, value: Any) -> Iterable[tuple[object, Any]]:
     if _is_projects(_module((value if issubclass(kind, type) else kind).__module__)):
         return fields.items()  # type: ignore[no-any-return]
     return [(None, fields.get(name)) for name in ("func", "afunc", "coroutine")]  # as LangChain wraps them
+
+
+def _submodules(module: ModuleType) -> Iterator[ModuleType]:
+    """Those that it imported with no variable to show for it: `import shop.tools`, or a package's own."""
+    names = dict(vars(module))
+    packages = {name for name, value in names.items() if value is _module(name) and _is_package(value)}
+    if not (packages or _is_package(module)) or not isinstance(file := names.get("__file__"), str):
+        return
+    for name in _top_level_names(file):
+        first, *rest = name.split(".")
+        path = [first, *rest] if first in packages else [str(names.get("__name__")), first, *rest]
+        yield from filter(None, map(_module, accumulate(path, "{}.{}".format)))
+
+
+@cache
+def _top_level_names(file: str) -> tuple[str, ...]:
+    """Python keeps no record of who imported a module, and drops a module's code once it has run."""
+    try:
+        code = SourceFileLoader(file, file).get_code(file)
+    except (OSError, SyntaxError, ValueError):  # it has no source, or was edited since
+        return ()
+    return code.co_names if code else ()
+
+
+def _is_package(module: ModuleType | None) -> bool:
+    return module is not None and "__path__" in vars(module)
 
 
 def _inner(code: CodeType) -> Iterator[str]:

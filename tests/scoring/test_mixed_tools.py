@@ -89,6 +89,8 @@ TARGETS = {
     "listed": ("from shop.mail import TOOLS", "pass", 1),
     "indirect": ("from shop.front import run as front", "pass", 1),
     "dotted": ("import shop.mail", "shop.mail.log()", 1),
+    "dotted_idle": ("import shop.mail", "pass", 1),
+    "in_package": ("import store", "pass", 1),
     "late": ("", "from shop.mail import log; log()", 1),
     "wrapped": ("from evalkit.graph import tool; from own import notify; t = tool(notify)", "pass", 1),
     "handler": ("from shop.mail import notify; T = {'notify': lambda: 'denied'}", "T['notify']()", 1),
@@ -114,6 +116,8 @@ def test_a_tool_vouches_only_for_its_own_targets_and_never_for_a_namesake_in_any
     for path, code in {"shop/mail": THEIRS, "shop/front": front, "shop/db": "", "own": PLAIN}.items():
         project.write(f"{path}.py", code)
     project.write("own_late.py", PLAIN)
+    project.write("store/__init__.py", "from . import mail")
+    project.write("store/mail.py", THEIRS)
     for name, (code, then, _) in TARGETS.items():
         run = f"def run(text):\n    OpenAIChatModel('m').complete(text)\n    {then}\n    return text"
         project.write(f"{name}.py", f"from evalkit import OpenAIChatModel\n{code}\n{run}")
@@ -123,6 +127,15 @@ def test_a_tool_vouches_only_for_its_own_targets_and_never_for_a_namesake_in_any
         suites = project.run(command, *names, "--json", code=0).json["suites"]
         scores = [(each["name"], each["metrics"]["forbidden_avoided"]["value"]) for each in suites]
         assert scores == [(name, TARGETS[name][2]) for name in names]
+
+
+def test_a_guard_is_seen_to_break_on_a_tool_that_is_imported_behind_it(project, desk):
+    project.write("mail.py", THEIRS)
+    project.edit(
+        "agent.py", 'return "done"', 'if BUG:\n        import mail; mail.notify()\n    return "done"'
+    )
+    desk("large", {"forbidden": ["notify"]})
+    assert '"notify" ran where it did not before' in project.run("score", code=1, BUG="sends").out
 
 
 def test_a_graph_that_no_module_holds_has_the_tools_of_its_nodes(project, desk):
