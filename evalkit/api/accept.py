@@ -1,8 +1,9 @@
 """Making a run the baseline."""
 
 from dataclasses import replace
+from functools import partial
 
-from evalkit.api.score import Options, gate_run, stored_baseline
+from evalkit.api.score import Options, check_own_files, gate_run, stored_baseline
 from evalkit.core.baseline import side_of_conflict, write_baseline
 from evalkit.core.files import shown
 from evalkit.core.run import Run
@@ -12,7 +13,7 @@ from evalkit.replay.player import Mode
 from evalkit.runner.cases import run_cases
 from evalkit.runner.loader import load_suite
 from evalkit.runner.stability import steady
-from evalkit.settings.orphans import check_own_files, orphans
+from evalkit.settings.orphans import orphans
 from evalkit.settings.project import Project
 from evalkit.settings.suite import Suite
 
@@ -37,7 +38,7 @@ def accept_suite(
     if refusals := doubts + _crashes(run, allow_errors) + _strangers(run, previous, suite):
         return replace(verdict, reasons=refusals, notes=["Nothing was accepted."])
     if options.mode is Mode.REPLAY and not suite.is_logged:
-        steady(run, suite, apart=apart and not suite.execution.on_ray)
+        steady(run, partial(load_suite, suite), suite.site, apart=apart and not suite.execution.on_ray)
     if side_of_conflict(suite.baseline) is not None:
         run.warnings.append("The baseline's merge conflict is settled. Changes are against your side of it.")
     write_baseline(run, suite.baseline)

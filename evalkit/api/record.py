@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from evalkit.api.score import Options, Progress, run_suite, score_suite
 from evalkit.core.baseline import side_of_conflict
@@ -18,10 +18,11 @@ from evalkit.core.run import CaseResult, Run
 from evalkit.core.trace import Incident
 from evalkit.gate.verdict import SuiteVerdict
 from evalkit.replay.player import Mode, Player
-from evalkit.runner.cases import Watcher
+from evalkit.runner.cases import Watcher, run_cases
 from evalkit.runner.isolation import in_new_process
+from evalkit.runner.loader import load_suite
 from evalkit.runner.record import UNREPLAYABLE, unreplayable
-from evalkit.runner.suite import LoadedSuite, MissedAtImport
+from evalkit.runner.suite import LoadedSuite, MissedAtImport, load_cases
 from evalkit.runner.trial import TrialRunner
 from evalkit.settings.execution import Spent
 from evalkit.settings.project import load_project
@@ -44,10 +45,6 @@ def record_suite(suite: Suite, options: Options, *, apart: bool = False) -> Suit
     return verdict
 
 
-def with_jobs(suite: Suite, jobs: int | None) -> Suite:
-    return replace(suite, settings=suite.settings.model_copy(update={"jobs": jobs}))
-
-
 def _record(suite: Suite, options: Options, apart: bool) -> Run:
     """Misses right after recording may come from state that the target kept, or shared between jobs."""
     ids, started = _IdSpotter(options.progress), time.time_ns() // 1000
@@ -65,7 +62,7 @@ def _record(suite: Suite, options: Options, apart: bool) -> Run:
     if is_doubtful and _ran_side_by_side(run, suite) and (not misses or misses == replay()):
         paid = Counter({key: number for key, number in run.calls.items() if key[0] == "live"})
         again = partial(_record_again, mode=options.mode)
-        alone = replace(with_jobs(suite, 1), tools_kept_since=started)
+        alone = replace(suite.with_settings(jobs=1), tools_kept_since=started)
         run, suite.execution.allowance.spent = _run_job(again, alone, apart)
         run.calls += paid
         if any(result.incidents for result in run.cases):
@@ -107,11 +104,13 @@ def _ran_side_by_side(run: Run, suite: Suite) -> bool:
 def _as_scored(suite: Suite) -> Suite:
     """With the jobs that its settings give, since `score` will not have this command's options."""
     found = load_project().suites([shown(suite.goldset)])
-    return with_jobs(suite, next((each.settings.jobs for each in found if each.name == suite.name), None))
+    return suite.with_settings(
+        jobs=next((each.settings.jobs for each in found if each.name == suite.name), None)
+    )
 
 
 def _run_job(job: Callable[[Suite], _Result], suite: Suite, apart: bool) -> _Result:
-    result = in_new_process(job, suite) if apart else job(suite)
+    result = in_new_process(partial(job, suite)) if apart else job(suite)
     if result is None:
         raise suite.error("the target ended its process when it ran again", "Run `evalkit score` to see why.")
     return result
@@ -129,3 +128,44 @@ def _misses(suite: Suite) -> dict[str, Incident]:
 
 def _record_again(suite: Suite, mode: Mode) -> tuple[Run, Spent]:
     return run_suite(suite, Options(mode)), suite.execution.allowance.spent
+
+
+class Forecast(NamedTuple):
+    """How many cases a recording will need the model for."""
+
+    name: str
+    cases: int
+    need_model: int
+    exact: bool
+
+    def __str__(self) -> str:
+        bound = "" if self.exact else "up to "
+        return f"{self.name}: {bound}{self.need_model:,} of {self.cases:,} case(s) need the model"
+
+
+def forecast(suite: Suite, everything: bool) -> Forecast:
+    # A service is one process for both passes, so a replay's misses could stay in its caches.
+    if everything or suite.url or not any(suite.cassettes.glob("*.json")):
+        return _upper_bound(suite)
+    if suite.execution.on_ray:
+        return _count_misses(suite)  # workers serve one run each
+    # A target may cache what it made of a miss, and would then never ask again.
+    return in_new_process(partial(_count_misses, suite)) or _upper_bound(suite)
+
+
+def _upper_bound(suite: Suite) -> Forecast:
+    cases = len(suite.only or load_cases(suite))
+    return Forecast(suite.name, cases, cases, exact=False)
+
+
+def _count_misses(suite: Suite) -> Forecast:
+    if not suite.execution.on_ray:
+        suite = suite.with_settings(jobs=None)
+    try:
+        with load_suite(suite) as loaded:
+            run = run_cases(loaded)
+    except MissedAtImport:
+        return _upper_bound(suite)
+    # A case that something else cut short may need the model further on.
+    causes = [result.incidents[0].kind for result in run.cases if result.incidents]
+    return Forecast(suite.name, len(run.cases), len(causes), exact=set(causes) <= {"miss"})

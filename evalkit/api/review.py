@@ -37,7 +37,6 @@ from evalkit.replay.player import Mode
 from evalkit.report.review.items import FORMAT, Item, Review, Scoring, Shown, inputs_digest, shown_items
 from evalkit.runner.cases import run_cases
 from evalkit.runner.loader import check_logged
-from evalkit.runner.rate_limits import Meter
 from evalkit.runner.suite import load_cases, load_locally
 from evalkit.settings.suite import Suite
 
@@ -83,7 +82,7 @@ def _run(suite: Suite, options: Options) -> tuple[Run, list[Shown]]:
     assumed = replace(goldset, labels=labels)
     judged = _JudgedInputs()
     with (
-        load_locally(suite, assumed, options.mode, True, Meter(suite), False) as loaded,
+        load_locally(suite, assumed, options.mode, detailed=True, priced=False) as loaded,
         options.progress(loaded) as watch,
     ):
         metrics = loaded.harness.metrics

@@ -9,10 +9,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from evalkit.core.baseline import changed_keys, read_baseline, side_of_conflict
-from evalkit.core.errors import EvalkitError
+from evalkit.core.errors import EvalkitError, bad_input
 from evalkit.core.files import shown
 from evalkit.core.run import SPELLING, CaseResult, Kind, Run
+from evalkit.gate.cases import incident_texts
 from evalkit.gate.comparison import Terms
+from evalkit.gate.coverage import coverage_reasons
 from evalkit.gate.rules import decide
 from evalkit.gate.verdict import PromptEdit, Reason, SuiteVerdict, Verdict, unrunnable
 from evalkit.replay.player import Mode
@@ -102,6 +104,18 @@ def stored_baseline(suite: Suite, *, settling: bool = False) -> Run | None:
     return read_baseline(suite.baseline) if suite.baseline.exists() else None
 
 
+def check_own_files(suite: Suite, baseline: Run | None) -> None:
+    """Two gold sets with one file name would be one suite, and each would destroy the other's files."""
+    for origin in baseline.origins if baseline else ():
+        other = suite.root / origin.goldset
+        if (origin.ad_hoc or suite.ad_hoc) and other.is_file() and other.resolve() != suite.goldset.resolve():
+            cause = f'{shown(other)} is the suite "{suite.name}" already, and has {shown(suite.baseline)}'
+            next_step = (
+                "Rename one file, or give each a suite in the settings. To replace it, delete that baseline."
+            )
+            raise bad_input(shown(suite.goldset), cause, next_step)
+
+
 @contextmanager
 def running(suite: Suite, options: Options) -> Iterator[tuple[LoadedSuite, Watcher]]:
     """The loaded suite, and a watcher that lets go of whatever no report will show of a case."""
@@ -159,24 +173,33 @@ def score_suite(
     from evalkit.gate.reference import Reference
 
     reference = Reference(options.baseline_ref, suite.root)
-    theirs = reference.baseline(suite)
+    theirs = reference.baseline(suite.name, suite.origin)
     options = replace(options, baseline=theirs or own)
     if options.allow_baseline_change:
         verdict = judge_run(run(suite, options), own, suite, in_ci=True)
-        reference.show_changes(verdict, suite, own, theirs)
+        dropped = reference.dropped_findings(suite.saved_findings)
+        reference.show_changes(verdict, suite.settings.gate, own, theirs, dropped)
     elif suite.name not in reference.suite_names():
         verdict = judge_run(run(suite, options), own, suite, in_ci=True)
         verdict.notes.append(f"This suite is not in {reference.ref}, so its own baseline and gate apply.")
     else:
-        suite = suite.with_gate(reference.gate(suite))
+        suite = suite.with_gate(reference.gate(suite.name))
         verdict = judge_run(run(suite, options), theirs, suite, in_ci=True, own=own)
         verdict.against = reference.ref
         other = "To use this checkout's, pass --allow-baseline-change."
         verdict.notes.append(f"The baseline and gate are {reference.ref}'s. {other}")
-        if dropped := reference.dropped_findings(suite):
+        if dropped := reference.dropped_findings(suite.saved_findings):
             verdict.add(Reason("invalid", f"{dropped}. If that is meant, pass --allow-baseline-change"))
     verdict.prompt_edits = find_prompt_edits(verdict.run, options.baseline, suite, reference)
     return verdict
+
+
+def cover_suite(suite: Suite, minimum: float | None) -> SuiteVerdict:
+    """Replay, and judge the coverage alone. `minimum` overrides the gate's `min_coverage`."""
+    run = run_suite(suite, Options())
+    reasons = [Reason("invalid", text) for text in (*run.problems, *incident_texts(run))]
+    wanted = suite.settings.gate.min_coverage if minimum is None else minimum
+    return SuiteVerdict(run, [*reasons, *coverage_reasons(run, wanted)])
 
 
 def find_prompt_edits(
@@ -195,7 +218,7 @@ def find_prompt_edits(
         def at_ref() -> CassetteStore:
             assert reference is not None
             folder = Path(exits.enter_context(TemporaryDirectory()))
-            return CassetteStore(reference.copy_cassettes(suite, folder), suite.settings.normalise)
+            return CassetteStore(reference.copy_cassettes(suite.cassettes, folder), suite.settings.normalise)
 
         store = CassetteStore(suite.cassettes, suite.settings.normalise)
         return prompt_edits(run, baseline, store, at_ref if reference else None)

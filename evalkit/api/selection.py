@@ -1,21 +1,24 @@
-"""Narrows a run to some cases: by id, by tag, or to those that the last run got wrong."""
+"""Picks what a command runs: its suites, and their cases by id, by tag, or as the last run got them wrong."""
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from os import PathLike, fspath
 from pathlib import Path
+from typing import Any
 
 import msgspec
 from msgspec import Struct
 
-from evalkit.api.score import Options, score_suite
+from evalkit.api.score import Options, for_each, score_suite
 from evalkit.core.case import Case
 from evalkit.core.errors import EvalkitError, bad_input, suggest
 from evalkit.core.files import write_verbatim
 from evalkit.core.plain import to_json
 from evalkit.gate.cases import wrong_cases
-from evalkit.gate.verdict import SuiteVerdict
+from evalkit.gate.verdict import SuiteVerdict, Verdict
 from evalkit.runner.suite import load_cases
+from evalkit.settings.project import Project, load_project
 from evalkit.settings.suite import Suite
 
 _MOST_SUGGESTED = 20_000
@@ -34,8 +37,9 @@ class Selection(Struct, frozen=True):
         is_named = bool(self.cases or self.tags)
         fitting: dict[str, set[str]] = {suite.name: set() for suite in suites}
         ids, tags, by_failure = set[str](), set[str](), False
-        for suite in (suite for suite in suites if is_named or wrong[suite.name]):
-            for case in load_cases(suite):
+        suites = [replace(s, read_ahead=load_cases(s)) if is_named or wrong[s.name] else s for s in suites]
+        for suite in suites:
+            for case in suite.read_ahead or ():
                 ids.add(case.id)
                 tags |= _tags(case)
                 by_failure = by_failure or case.id in wrong[suite.name]  # one may have been removed since
@@ -67,6 +71,26 @@ def _check_known(option: str, noun: str, wanted: Iterable[str], known: set[str])
         if name not in known:
             similar = suggest(name, sorted(known)[:_MOST_SUGGESTED]) if known else "Tag some cases."
             raise bad_input(option, f'no case has the {noun} "{name}"', similar)
+
+
+def run_job(
+    job: Callable[[Suite], SuiteVerdict],
+    names: Sequence[str | PathLike[str]],
+    after_all: Callable[[Project, Verdict, bool], None] | None,
+    selection: Selection | None = None,
+    **overrides: Any,
+) -> Verdict:
+    """`after_all` is told whether suites were named. Bad input gives an invalid verdict, as in a command."""
+    try:
+        project = load_project()
+        suites = [suite.overridden(**overrides) for suite in project.suites([fspath(name) for name in names])]
+        suites = suites if selection is None else selection.narrow(suites)
+    except EvalkitError as error:
+        return Verdict(problems=[str(error)])
+    verdict = for_each(suites, job)
+    if after_all is not None and suites[0].only is None:
+        after_all(project, verdict, bool(names))
+    return verdict
 
 
 def score_and_remember(

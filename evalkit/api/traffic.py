@@ -17,7 +17,7 @@ from evalkit.goldset import load_goldset
 from evalkit.goldset.traffic import TRAFFIC, Log
 from evalkit.judges.metric import NAME_A_JUDGE
 from evalkit.report.html.cases import mean_quality
-from evalkit.runner.metrics import metrics_for
+from evalkit.runner.suite import metrics_for
 from evalkit.settings.gate import GateSettings
 from evalkit.settings.project import Project
 from evalkit.settings.suite import Suite, SuiteSettings

@@ -30,7 +30,8 @@ def make_report(
         ]
     verdict = for_each(suites, partial(score_suite, options=options))
     note_left_out(project, verdict, False, options)
-    alarms = check_alarms(suites, verdict.suites, earlier[-1] if earlier else None, project.settings.alarms)
+    outputs = {suite.name: suite.settings.outputs for suite in suites}
+    alarms = check_alarms(verdict.suites, outputs, earlier[-1] if earlier else None, project.settings.alarms)
     raised = [reading for alarm in alarms for reading in alarm.raised]
     # As a reason it reaches the exit code, the page and the JSON alike.
     for suite in verdict.suites if fail_on_alarm else ():

@@ -5,8 +5,8 @@ import click
 from msgspec.structs import replace
 
 from evalkit.api.accept import accept_suite, drop_gone_suites
-from evalkit.api.public import run_job
 from evalkit.api.score import Options
+from evalkit.api.selection import run_job
 from evalkit.cli import options
 from evalkit.cli.output import print_verdict
 from evalkit.cli.progress import progress_bar

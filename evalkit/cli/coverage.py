@@ -1,17 +1,15 @@
+from functools import partial
 from textwrap import indent
 from typing import Any
 
 import click
 
-from evalkit.api.public import run_job
-from evalkit.api.score import Options, run_suite
+from evalkit.api.score import cover_suite
+from evalkit.api.selection import run_job
 from evalkit.cli import options
 from evalkit.cli.output import print_json, print_text
-from evalkit.gate.cases import incident_texts
-from evalkit.gate.coverage import coverage_of, coverage_reasons
-from evalkit.gate.verdict import Reason, SuiteVerdict
+from evalkit.gate.coverage import coverage_of
 from evalkit.report.coverage import coverage_json, render_coverage
-from evalkit.settings.suite import Suite
 
 
 @click.command("coverage", epilog="Example: evalkit coverage routing --min 0.8")
@@ -26,14 +24,7 @@ def command(goldsets: tuple[str, ...], minimum: float | None, as_json: bool, **o
 
     It also draws the graph in Mermaid, with the visits to each node.
     """
-
-    def measure(suite: Suite) -> SuiteVerdict:
-        run = run_suite(suite, Options())
-        reasons = [Reason("invalid", text) for text in (*run.problems, *incident_texts(run))]
-        wanted = suite.settings.gate.min_coverage if minimum is None else minimum
-        return SuiteVerdict(run, [*reasons, *coverage_reasons(run, wanted)])
-
-    verdict = run_job(measure, goldsets, None, **overrides)
+    verdict = run_job(partial(cover_suite, minimum=minimum), goldsets, None, **overrides)
     found = {suite.name: (suite.run.topology, coverage_of(suite.run)) for suite in verdict.suites}
     graphs = {
         name: (topology, coverage) for name, (topology, coverage) in found.items() if topology and coverage

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from evalkit.api.public import run_job
 from evalkit.api.score import Options, note_left_out
+from evalkit.api.selection import run_job
 from evalkit.cli import options
 from evalkit.cli.output import print_verdict
 from evalkit.core.errors import EvalkitError, bad_input

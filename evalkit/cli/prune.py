@@ -2,14 +2,13 @@ from typing import Any
 
 import click
 
+from evalkit.api.prune import find_unused
 from evalkit.cli import options
 from evalkit.cli.output import print_text
 from evalkit.core.files import shown
 from evalkit.gate.pairs import count
 from evalkit.replay.folder import delete_unused_texts, unused_texts
 from evalkit.replay.stored_text import FOLDER, StoredText
-from evalkit.runner.prune import find_unused
-from evalkit.runner.variants import variants_folder
 from evalkit.settings.project import load_project
 
 
@@ -35,7 +34,7 @@ def command(goldsets: tuple[str, ...], delete: bool, **overrides: Any) -> int:
     for note in found.notes:
         print_text(note)
     calls = count(sum(each.calls for each in found.unused), "unused call")
-    every = [folder for suite in suites for folder in (suite.cassettes, *variants_folder(suite).glob("*"))]
+    every = [folder for suite in suites for folder in (suite.cassettes, *suite.variants_folder.glob("*"))]
     folders = [StoredText(folder) for folder in every if (folder / FOLDER).exists()]
     if delete:
         for each in found.unused:

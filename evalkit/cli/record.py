@@ -5,10 +5,9 @@ from typing import Any
 
 import click
 
-from evalkit.api.public import run_job
-from evalkit.api.record import record_suite, with_jobs
+from evalkit.api.record import Forecast, forecast, record_suite
 from evalkit.api.score import Options, is_recorded
-from evalkit.api.selection import score_and_remember
+from evalkit.api.selection import run_job, score_and_remember
 from evalkit.cli import options
 from evalkit.cli.output import print_json, print_note, print_text, print_verdict
 from evalkit.cli.progress import progress_bar
@@ -17,7 +16,6 @@ from evalkit.core.run import CaseResult, Run
 from evalkit.gate.verdict import FORMAT, SuiteVerdict
 from evalkit.replay.player import Mode
 from evalkit.runner.cases import Watcher
-from evalkit.runner.forecast import Forecast, forecast
 from evalkit.runner.rerun_tools import RerunNotice
 from evalkit.runner.suite import LoadedSuite
 from evalkit.runner.trial import TrialRunner
@@ -53,7 +51,7 @@ def command(
         with suppress(EvalkitError):  # the recording reports it, unless only a replay meets it
             print_note(str(expected := forecast(suite, everything)))
             if not expected.need_model and not suite.execution.on_ray:
-                suite = with_jobs(suite, 1)  # side by side, cases that share state would ask anew
+                suite = suite.with_settings(jobs=1)  # side by side, cases that share state would ask anew
         return score_and_remember(suite, how, partial(record_suite, apart=True))
 
     verdict = run_job(record, goldsets, None, **overrides)
@@ -62,8 +60,8 @@ def command(
 
 
 def _announce(suite: Suite, everything: bool) -> RerunNotice:
-    notice = RerunNotice(suite, print_note)
-    notice.from_cassettes()
+    notice = RerunNotice(suite.name, suite.settings.recorded_tools, print_note)
+    notice.from_cassettes(suite.cassettes)
     if everything and (names := suite.settings.recorded_tools):
         print_note(f"{suite.name}: with --all, the recorded tools run again too: {', '.join(names)}.")
     return notice

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from evalkit.api.review import apply_review, write_review
+from evalkit.api.review import Applied, apply_review, write_review
 from evalkit.api.score import Options
 from evalkit.api.selection import Selection
 from evalkit.cli import options
@@ -14,7 +14,6 @@ from evalkit.gate.pairs import count
 from evalkit.replay.player import Mode
 from evalkit.report.calibration import render_calibration
 from evalkit.settings.project import load_project
-from evalkit.settings.suite import Suite
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
@@ -46,7 +45,9 @@ def command(
     if returned is not None:
         if record or selection != Selection():
             raise click.UsageError("--record, --case, --tag and --failed go with --output.")
-        return _apply(suite, returned, (reviewer or "").strip() or "an unnamed reviewer")
+        applied = apply_review(suite, returned, (reviewer or "").strip() or "an unnamed reviewer")
+        print_text(_in_words(applied, suite.goldset, suite.argument()))
+        return 2 if applied.refused else 0
     if reviewer is not None:
         raise click.UsageError("--by goes with --apply.")
     assert output is not None
@@ -63,14 +64,13 @@ def command(
     return 2 if problems else 0
 
 
-def _apply(suite: Suite, path: Path, reviewer: str) -> int:
-    applied = apply_review(suite, path, reviewer)
+def _in_words(applied: Applied, goldset: Path, argument: str) -> str:
     lines = [f"Refused {text}" for text in applied.refused]
     if applied.relabelled:
-        lines.append(f"Relabelled {count(applied.relabelled)} in {shown(suite.goldset)}.")
+        lines.append(f"Relabelled {count(applied.relabelled)} in {shown(goldset)}.")
         if applied.unlabelled:
             lines.append(f"Still without a label: {count(applied.unlabelled)}.")
-        lines.append(f"Next, `evalkit record {suite.argument()}` and `evalkit accept {suite.argument()}`.")
+        lines.append(f"Next, `evalkit record {argument}` and `evalkit accept {argument}`.")
     else:
         lines.append("No label changed.")
     for file, result in applied.calibrated.items():
@@ -82,5 +82,4 @@ def _apply(suite: Suite, path: Path, reviewer: str) -> int:
             ]
         else:
             lines.append(render_calibration(result))
-    print_text("\n".join(lines))
-    return 2 if applied.refused else 0
+    return "\n".join(lines)

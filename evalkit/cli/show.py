@@ -37,7 +37,7 @@ def command(name: str, case: str, live: bool, baseline_ref: str | None, **overri
     """
     suite = load_project().suites([name])[0].overridden(**overrides)
     reference = None if baseline_ref is None else Reference(baseline_ref, suite.root)
-    baseline = reference.baseline(suite) if reference else stored_baseline(suite)
+    baseline = reference.baseline(suite.name, suite.origin) if reference else stored_baseline(suite)
     with load_suite(suite, Mode.LIVE if live else Mode.REPLAY, detailed=True) as loaded:
         run = run_cases(loaded, [loaded.goldset.find(case)])
     result, view = run.cases[0], CaseView(most_turns=_ALL, most_steps=_ALL, most_items=_ALL, most_prompts=0)

@@ -11,7 +11,7 @@ from evalkit.core.baseline import read_baseline
 from evalkit.core.errors import EvalkitError, bad_input
 from evalkit.core.files import read_lines
 from evalkit.core.root import has_section
-from evalkit.core.run import Run
+from evalkit.core.run import Origin, Run
 from evalkit.gate.comparability import moved_cases, moved_settings
 from evalkit.gate.comparison import Comparison, Terms
 from evalkit.gate.differences import differences
@@ -20,7 +20,7 @@ from evalkit.gate.pairs import newly_forbidden, pair, slices, some
 from evalkit.gate.verdict import SuiteVerdict
 from evalkit.settings.gate import GateSettings
 from evalkit.settings.project import Project, parse_settings
-from evalkit.settings.suite import Suite, SuiteSettings
+from evalkit.settings.suite import SuiteSettings
 
 _BASELINES = "reports/baselines"
 _MOST_LISTED = 100
@@ -73,36 +73,42 @@ class Reference:
                 found.add(path.parent)
         return [f"{folder}/" for folder in sorted(found)]
 
-    def show_changes(self, verdict: SuiteVerdict, suite: Suite, own: Run | None, theirs: Run | None) -> None:
+    def show_changes(
+        self,
+        verdict: SuiteVerdict,
+        gate: GateSettings,
+        own: Run | None,
+        theirs: Run | None,
+        dropped: str | None,
+    ) -> None:
         """Set a run that its own baseline has judged against the ref's, since that is what is reviewed."""
-        verdict.notes += [f"Since {self.ref}, {change}" for change in self._changes(suite, own, theirs)]
+        old_gate = self.gate(verdict.name)
+        changes = (*_gate_changes(old_gate, gate), dropped, *self._baseline_changes(own, theirs, old_gate))
+        verdict.notes += [f"Since {self.ref}, {change}" for change in changes if change]
         verdict.against = self.ref
         if theirs is not None:
-            found = differences(Comparison(verdict.run, theirs, Terms(suite.settings.gate, self._root)))
+            found = differences(Comparison(verdict.run, theirs, Terms(gate, self._root)))
             worse = {change.case for change in found.losses}
             # Those that only the checkout's own baseline shows may be why it failed.
             found.losses += [change for change in verdict.regressions if change.case not in worse]
             verdict.differences = found
         everything = pair(verdict.run, theirs)[0]
-        groups = {
-            group.name: group for group in (everything, *slices(everything, suite.settings.gate.slices))
-        }
+        groups = {group.name: group for group in (everything, *slices(everything, gate.slices))}
         for at, figure in enumerate(verdict.figures):
             if figure.value is not None:
                 verdict.figures[at] = figure_for(figure.metric, figure.kind, groups[figure.slice])
                 verdict.figures[at].verdict = figure.verdict
 
-    def dropped_findings(self, suite: Suite) -> str | None:
+    def dropped_findings(self, path: Path) -> str | None:
         """Says so if the ref has saved stress findings that this checkout lacks."""
-        path = suite.saved_findings
         name = path.relative_to(self._root).as_posix()
         theirs = {line.strip() for line in self._read(name).split("\n")} if name in self._files else set()
         ours = read_lines(path, "Restore it from version control.") if path.exists() else ()
         dropped = theirs - {"", *(line.strip() for _, line in ours)}
         return f"{len(dropped)} saved stress finding(s) are gone from {name}" if dropped else None
 
-    def baseline(self, suite: Suite) -> Run | None:
-        name = f"{_BASELINES}/{suite.name}.jsonl"
+    def baseline(self, suite: str, origin: Origin) -> Run | None:
+        name = f"{_BASELINES}/{suite}.jsonl"
         if name not in self._files:
             return None
 
@@ -112,14 +118,14 @@ class Reference:
 
         run = read_baseline(Path(f"{self.ref}:{name}"), lines)
         if not run.origins:  # it does not hold its settings, but the ref does
-            settings = self._suites.get(suite.name, SuiteSettings())
-            has_target = settings.target is not None or not suite.is_logged
-            run.origins = [suite.origin._replace(settings=settings.scoring(has_target))]
+            settings = self._suites.get(suite, SuiteSettings())
+            has_target = settings.target is not None or "target" not in origin.settings
+            run.origins = [origin._replace(settings=settings.scoring(has_target))]
         return run
 
-    def copy_cassettes(self, suite: Suite, into: Path) -> Path:
-        """Write the suite's cassettes, as the ref has them, under a folder. Returns their place there."""
-        name = suite.cassettes.relative_to(self._root).as_posix()
+    def copy_cassettes(self, folder: Path, into: Path) -> Path:
+        """Write a folder of cassettes, as the ref has it, under another. Returns its place there."""
+        name = folder.relative_to(self._root).as_posix()
         with suppress(EvalkitError):  # the ref may have none
             archive = self._git_bytes(
                 "archive", "--format=zip", "-0", self._commit, "--", f":(literal){name}"
@@ -127,25 +133,16 @@ class Reference:
             zipfile.ZipFile(io.BytesIO(archive)).extractall(into)
         return into / name
 
-    def gate(self, suite: Suite) -> GateSettings:
-        return self._suites.get(suite.name, SuiteSettings()).gate
+    def gate(self, suite: str) -> GateSettings:
+        return self._suites.get(suite, SuiteSettings()).gate
 
-    def _changes(self, suite: Suite, own: Run | None, before: Run | None) -> Iterator[str]:
-        """What the branch's own gate and baseline changed."""
-        theirs, ours = self.gate(suite), suite.settings.gate
-        for name in GateSettings.model_fields:
-            if getattr(theirs, name) != getattr(ours, name):
-                yield f"gate.{name} changed from {getattr(theirs, name)} to {getattr(ours, name)}"
-            elif name == "max_drop" and name in ours.model_fields_set - theirs.model_fields_set:
-                yield "gate.max_drop is set, so a gain may offset a loss"
-        if dropped := self.dropped_findings(suite):
-            yield dropped
+    def _baseline_changes(self, own: Run | None, before: Run | None, gate: GateSettings) -> Iterator[str]:
         if before is None or own is None:
             if own or before:
                 yield f"the baseline is {'new' if own else 'gone'}"
             return
         yield from moved_settings(own, before)
-        gate = GateSettings(max_rise=dict.fromkeys(own.metrics, 0.0), slices=theirs.slices)
+        gate = GateSettings(max_rise=dict.fromkeys(own.metrics, 0.0), slices=gate.slices)
         comparison = Comparison(own, before, Terms(gate, self._root))
         losses, gains = comparison.changes
         pairs = list(comparison.everything)
@@ -187,3 +184,11 @@ class Reference:
     def _error(self, cause: str) -> EvalkitError:
         next_step = "Check the name, and fetch the ref: CI often clones one commit alone."
         return bad_input(f"--baseline-ref {self.ref}", cause, next_step)
+
+
+def _gate_changes(theirs: GateSettings, ours: GateSettings) -> Iterator[str]:
+    for name in GateSettings.model_fields:
+        if getattr(theirs, name) != getattr(ours, name):
+            yield f"gate.{name} changed from {getattr(theirs, name)} to {getattr(ours, name)}"
+        elif name == "max_drop" and name in ours.model_fields_set - theirs.model_fields_set:
+            yield "gate.max_drop is set, so a gain may offset a loss"

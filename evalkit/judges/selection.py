@@ -12,7 +12,6 @@ from evalkit.judges.panel import Judge
 from evalkit.judges.rows import Shown
 from evalkit.judges.rubrics import BUILT_IN, PREFIX, load_rubric
 from evalkit.settings.project import Project
-from evalkit.settings.suite import Suite
 
 _DEFAULT = f"{PREFIX}accuracy"
 
@@ -41,26 +40,27 @@ def choose_judge(project: Project, metric: str | None, suite: str | None, file_s
             suggest(suite, project.settings.suites) if project.settings.suites else "Leave the option out."
         )
         raise bad_input("--suite", f'the settings have no suite "{suite}"', known)
-    names = [suite] if suite else list(project.settings.suites)
-    suites = project.suites(names) if names else []
+    suites = {name: project.suite(name).settings for name in ([suite] if suite else project.settings.suites)}
     if metric != RUBRIC:
-        metric = PREFIX + metric.removeprefix(PREFIX) if metric else _implied(suites, file_stem)
+        scored = {name for each in suites.values() for name in each.metrics or ()}
+        metric = PREFIX + metric.removeprefix(PREFIX) if metric else _implied(scored, file_stem)
     rubric = ANY_QUESTION if metric == RUBRIC else load_rubric(metric, project.root, "--metric")
-    users = [each for each in suites if suite or metric in (each.settings.metrics or ())]
-    if any(each.settings.judge != users[0].settings.judge for each in users):
-        listed = ", ".join(each.name for each in users)
+    names = [name for name, each in suites.items() if suite or metric in (each.metrics or ())]
+    users = [suites[name] for name in names]
+    if any(each.judge != users[0].judge for each in users):
+        listed = ", ".join(names)
         raise EvalkitError(
             f"The suites {listed} have different judges for {metric}. Choose one with --suite."
         )
-    settings = users[0].settings.judge if users else project.settings.judge
+    settings = users[0].judge if users else project.settings.judge
     if settings is None:
         raise EvalkitError(f"There is no judge to run, since the settings name none. {NAME_A_JUDGE}")
-    pass_at = users[0].settings.gate.pass_at.get(metric, 1.0) if users else 1.0
+    pass_at = users[0].gate.pass_at.get(metric, 1.0) if users else 1.0
     return Chosen(metric, Judge(rubric, settings), pass_at)
 
 
-def _implied(suites: list[Suite], file_stem: str) -> str:
-    used = {name for each in suites for name in each.settings.metrics or () if name.startswith(PREFIX)}
+def _implied(scored: set[str], file_stem: str) -> str:
+    used = {name for name in scored if name.startswith(PREFIX)}
     if file_stem in BUILT_IN or PREFIX + file_stem in used:
         return PREFIX + file_stem
     if len(used) == 1:

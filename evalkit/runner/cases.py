@@ -1,7 +1,6 @@
 """Runs a suite's cases and gathers the Run."""
 
 from collections.abc import Callable, Iterable
-from functools import partial
 
 from evalkit.core.case import Case
 from evalkit.core.run import CaseResult, Evidence, Run, Spent, Usage
@@ -19,7 +18,6 @@ from evalkit.runner.tally import add_evidence, add_topology, add_usage
 from evalkit.runner.tools import note_tools
 from evalkit.runner.trial import TrialRunner
 from evalkit.runner.unused_calls import count_recordings
-from evalkit.settings.suite import Suite
 
 Watcher = Callable[[CaseResult, list[TrialRunner]], None]
 
@@ -110,11 +108,10 @@ def run_part(loaded: LoadedSuite, cases: Iterable[Case], mode: Mode, watch: Watc
     def new_trial(case: Case, number: int) -> TrialRunner:
         return TrialRunner(case, loaded.harness, session.player(case.id, number, mode))
 
-    pool = Pool(new_trial, on_done, jobs, partial(_trials_of, suite), suite.settings.timeout)
+    def trials_of(case: Case) -> int:
+        return len(case.trials) if case.trials and suite.is_logged else suite.settings.repeat
+
+    pool = Pool(new_trial, on_done, jobs, trials_of, suite.settings.timeout)
     pool.run(cases)
     respeller.settle(lambda case, runners: case_result(case, runners, loaded), run.evidence, later)
     return run
-
-
-def _trials_of(suite: Suite, case: Case) -> int:
-    return len(case.trials) if suite.is_logged and case.trials else suite.settings.repeat

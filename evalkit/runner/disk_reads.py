@@ -10,22 +10,22 @@ from pathlib import Path
 from typing import Any
 
 from evalkit.settings.checkout import INSTALLED_FOLDERS
-from evalkit.settings.suite import Suite
 
 _CODE_AND_SETTINGS = (".py", ".pyc", ".toml", ".ini", ".env")
 _SYSTEM = ("/dev", "/etc", "/proc", "/sys", "/usr", "/System", sys.prefix, sys.base_prefix)
 
 
-def watch_reads(suite: Suite) -> set[Path]:
+def watch_reads(root: Path, known: Collection[Path]) -> set[Path]:
     """Return a set that gathers the data files which are read from now on, and were there before.
 
-    The watch cannot be removed, so it is for a process that ends with the run.
+    It leaves out the `known` files and folders. The watch cannot be removed, so it is for a process that
+    ends with the run.
     """
     found: set[Path] = set()
     seen: set[str] = set()
     started, real_stat = time.time(), os.stat
-    ignored = [folder for folder in map(Path, _SYSTEM) if not suite.root.is_relative_to(folder)]
-    ignored += [Path(__file__).parents[1], suite.cassettes.parent, suite.goldset, suite.baseline]
+    ignored = [folder for folder in map(Path, _SYSTEM) if not root.is_relative_to(folder)]
+    ignored += [Path(__file__).parents[1], *known]
 
     def note(name: Any) -> None:
         with suppress(OSError, TypeError, ValueError):  # a descriptor, or no such file

@@ -1,4 +1,4 @@
-"""Runs a job on a suite in a new process, which shares no import, cache or patch with this one."""
+"""Runs a job in a new process, which shares no import, cache or patch with this one."""
 
 import copyreg
 import os
@@ -8,7 +8,7 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -18,7 +18,6 @@ from typing import IO, Any, TypeVar
 
 from evalkit.core.errors import EvalkitError
 from evalkit.core.exits import set_exit_deadline
-from evalkit.settings.suite import Suite
 from evalkit.transports.guard import kernel
 
 _Result = TypeVar("_Result")
@@ -31,12 +30,11 @@ _START = (
 
 
 def start_process(
-    main: Callable[[IO[bytes]], None], suite: Suite, import_path: Sequence[str] = (), **streams: Any
+    main: Callable[[IO[bytes]], None], import_path: Sequence[str] = (), **options: Any
 ) -> "subprocess.Popen[bytes]":
     """`main` is given what is written to the process's standard input, which the target cannot read."""
     command = [sys.executable, "-P", "-c", _START]
-    env = {**os.environ, **suite.variant.env, **suite.variant.judge_env} if suite.variant else None
-    child = kernel.run_unsealed(lambda: subprocess.Popen(command, stdin=subprocess.PIPE, env=env, **streams))
+    child = kernel.run_unsealed(lambda: subprocess.Popen(command, stdin=subprocess.PIPE, **options))
     assert child.stdin is not None
     with suppress(BrokenPipeError):
         child.stdin.write(pickle.dumps(import_path or sys.path) + pickle.dumps(main))
@@ -45,14 +43,19 @@ def start_process(
 
 
 def in_new_process(
-    job: Callable[[Suite], _Result], suite: Suite, *, quiet: bool = True, import_path: Sequence[str] = ()
+    job: Callable[[], _Result],
+    *,
+    quiet: bool = True,
+    import_path: Sequence[str] = (),
+    variables: Mapping[str, str] | None = None,
 ) -> _Result | None:
     """None if the target ended the process."""
     output = subprocess.DEVNULL if quiet else None
+    env = {**os.environ, **variables} if variables else None
     with TemporaryDirectory() as folder:
         path = Path(folder, "result")
-        main = partial(_do_job, job, suite, path)
-        with start_process(main, suite, import_path, stdout=output, stderr=output) as child:
+        main = partial(_do_job, job, path)
+        with start_process(main, import_path, env=env, stdout=output, stderr=output) as child:
             try:
                 child.wait()  # with the pipe still open: the child ends when it closes
             finally:
@@ -75,10 +78,10 @@ def work(parent: IO[bytes]) -> None:
         set_exit_deadline(0)
 
 
-def _do_job(job: Callable[[Suite], object], suite: Suite, path: Path, parent: IO[bytes]) -> None:
+def _do_job(job: Callable[[], object], path: Path, parent: IO[bytes]) -> None:
     _end_with_parent(parent, path.parent)
     try:
-        path.write_bytes(pickle.dumps(job(suite)))
+        path.write_bytes(pickle.dumps(job()))
     except EvalkitError as error:
         path.write_bytes(pickle.dumps(EvalkitError(str(error))))
 

@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
+from math import ceil
 
 from evalkit.core.errors import bad_input
 from evalkit.core.files import shown
 from evalkit.core.run import Kind, kind_of
 from evalkit.goldset import GoldSet
 from evalkit.replay.player import Mode
-from evalkit.runner.rate_limits import Meter
 from evalkit.runner.suite import LoadedSuite, load_cases, load_locally, loaded_elsewhere
 from evalkit.settings.suite import Suite
 from evalkit.targets.logged import logged_calls
@@ -25,16 +26,19 @@ def load_suite(
     if suite.execution.on_ray:
         yield replace(_on_cluster(suite, goldset, mode), detailed=detailed, priced=priced)
         return
-    # A trace holds the target's own objects, which another process could not hand over.
-    if suite.execution.in_processes and suite.settings.jobs and mode is Mode.REPLAY and not detailed:
+    jobs = suite.settings.jobs
+    # Another process could not hand over a trace, which holds the target's objects, or share a proxy.
+    if suite.execution.in_processes and jobs and mode is Mode.REPLAY and not detailed and suite.url is None:
         from evalkit.runner.processes import load_in_processes, process_count
 
-        if (count := process_count(suite, goldset)) > 1:
-            with load_in_processes(suite, goldset, count, priced) as in_processes:
-                if in_processes is not None:
-                    yield in_processes
+        if (count := process_count(goldset, len(suite.only or goldset) * suite.settings.repeat, jobs)) > 1:
+            each, outline = suite.with_settings(jobs=ceil(jobs / count)), replace(goldset, _cases=())
+            load = partial(load_locally, each, outline, mode, detailed, priced)
+            with load_in_processes(load, count, suite.site) as workers:
+                if workers is not None:
+                    yield loaded_elsewhere(suite, goldset, mode, *workers)
                     return
-    with load_locally(suite, goldset, mode, detailed, Meter(suite), priced) as loaded:
+    with load_locally(suite, goldset, mode, detailed, priced) as loaded:
         yield loaded
 
 

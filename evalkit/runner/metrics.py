@@ -4,6 +4,7 @@ import inspect
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from importlib.machinery import PathFinder
+from pathlib import Path
 from typing import Any
 
 from evalkit.core.case import Case
@@ -14,12 +15,15 @@ from evalkit.core.plugins import load_plugin, plugin_names
 from evalkit.core.problems import quoted
 from evalkit.core.run import BUDGETS, GOAL, RUBRIC, USER_LABEL, Kind, Run, Score, kind_of
 from evalkit.goldset import GoldSet
-from evalkit.metrics.budgets import budget
 from evalkit.metrics.labels import BUILDERS, BY_NAME, LABELS, OUTPUTS
 from evalkit.metrics.metric import Metric
 from evalkit.settings.checkout import put_first_on_path
+from evalkit.settings.gate import GateSettings
 from evalkit.settings.imports import import_named, require_asserts
-from evalkit.settings.suite import Suite
+from evalkit.settings.site import Site
+from evalkit.settings.suite import SuiteSettings
+
+_Budget = Callable[[str], Metric]
 
 PLUGINS = "evalkit.metrics"
 _MOST_COLUMNS = 20
@@ -28,25 +32,23 @@ _CUT_OFF = re.compile(r"@[1-9][0-9]{0,8}\Z")
 _KNOWN = [*BY_NAME, *BUILDERS, *BUDGETS, RUBRIC, GOAL]
 
 
-def metrics_for(suite: Suite, labels: Collection[str], nodes: Collection[str] = ()) -> list[Metric]:
-    """The metrics that the suite names, or else the defaults for its labels. `nodes` are its target's."""
-    names = suite.settings.metrics or _defaults(suite, labels)
-    if not names:
-        cause = "no case has a label that a default metric reads"
-        scored = ", ".join(key for key, label in LABELS.items() if label.default_metrics)
-        review = f"`evalkit review {suite.argument()} --record --output review.html` helps to label them."
-        raise suite.error(cause, f"Give cases one of {scored} under `expected`, or name `metrics`. {review}")
-    custom = {name for name in names if _is_custom(name, suite, nodes)}
+def default_metrics(labels: Collection[str], gate: GateSettings, has_target: bool) -> list[str]:
+    """The names that are scored where the settings give none."""
+    by_label = [name for key, label in LABELS.items() if key in labels for name in label.default_metrics]
+    by_label += [GOAL] * (USER_LABEL in labels and has_target)
+    return by_label + [name for name in (*gate.max, *gate.max_rise) if kind_of(name) is Kind.BUDGET]
+
+
+def load_metrics(
+    names: Sequence[str], settings: SuiteSettings, site: Site, budget: _Budget, nodes: Collection[str]
+) -> list[Metric]:
+    """`budget` makes the metric for a budget's name, and `nodes` are the target's."""
+    custom = {name for name in names if _is_custom(name, settings.gate, site.root, nodes)}
     metrics = [
-        _custom(name, suite) if name in custom else _built_in(name, suite) for name in dict.fromkeys(names)
+        _custom(name, site) if name in custom else _built_in(name, settings, site, budget)
+        for name in dict.fromkeys(names)
     ]
-    for metric in metrics:
-        if metric.label is not None and metric.label not in labels:
-            cause = f'{metric.name} needs the label "{metric.label}", which no case has'
-            raise suite.error(cause, "Label some cases, or take the metric out.")
-    _check_scale(suite, [metric.name for metric in metrics if metric.kind is not Kind.BUDGET], custom)
-    if not suite.narrowed:
-        _check_gate(suite, {metric.name: metric.kind for metric in metrics})
+    _check_scale([each.name for each in metrics if each.kind is not Kind.BUDGET], custom, settings.gate, site)
     return metrics
 
 
@@ -68,45 +70,36 @@ def unread_columns(goldset: GoldSet, metrics: Sequence[Metric], run: Run) -> lis
     return [str(bad_input(shown(goldset.path), cause, next_step))]
 
 
-def _defaults(suite: Suite, labels: Collection[str]) -> list[str]:
-    gate = suite.settings.gate
-    by_label = [name for key, label in LABELS.items() if key in labels for name in label.default_metrics]
-    by_label += [GOAL] * (USER_LABEL in labels and not suite.is_logged)
-    return by_label + [name for name in (*gate.max, *gate.max_rise) if kind_of(name) is Kind.BUDGET]
-
-
-def _check_gate(suite: Suite, scored: Mapping[str, Kind]) -> None:
+def check_gate(scored: Mapping[str, Kind], gate: GateSettings, site: Site) -> None:
     """A limit that applied to nothing would pass for ever."""
-    for setting, names in suite.settings.gate.named_metrics().items():
+    for setting, names in gate.named_metrics().items():
         for name in names:
             if name not in scored:
                 cause = f'gate.{setting} names "{name}", which the suite does not score'
-                raise suite.error(cause, f"Add it to `metrics`, or correct it. {suggest(name, scored)}")
+                raise site.error(cause, f"Add it to `metrics`, or correct it. {suggest(name, scored)}")
             if setting != "pass_at" and scored[name].less_is_better != (setting in ("max", "max_rise")):
                 better, right = (
                     ("less", "max or max_rise")
                     if scored[name].less_is_better
                     else ("more", "min or max_drop")
                 )
-                raise suite.error(
-                    f"gate.{setting} names {name}, of which {better} is better", f"Use {right}."
-                )
+                raise site.error(f"gate.{setting} names {name}, of which {better} is better", f"Use {right}.")
 
 
-def _check_scale(suite: Suite, quality: list[str], custom: Collection[str]) -> None:
+def _check_scale(quality: list[str], custom: Collection[str], gate: GateSettings, site: Site) -> None:
     """A percentage in place of a share would let any drop through."""
     shares = [name for name in quality if name not in custom]
     # `detect` is one number for all metrics, and a custom one may have any scale.
     for setting in ("max_drop", "min", "pass_at", *["detect"] * (shares == quality)):
-        limits = getattr(suite.settings.gate, setting)
+        limits = getattr(gate, setting)
         for name in shares:
             limit = limits.get(name, 0) if isinstance(limits, dict) else limits
             if limit > 1:
                 cause = f"gate.{setting} is {limit:g} for {name}, which runs from 0 to 1"
-                raise suite.error(cause, "Give a share, such as 0.05 for 5%.")
+                raise site.error(cause, "Give a share, such as 0.05 for 5%.")
 
 
-def _is_custom(name: str, suite: Suite, nodes: Collection[str]) -> bool:
+def _is_custom(name: str, gate: GateSettings, root: Path, nodes: Collection[str]) -> bool:
     """Whether it is a plug-in or `module:function`. A module such as cost.py has a built-in metric's name."""
     family, colon, rest = name.partition(":")
     if name in _KNOWN or _CUT_OFF.sub("@K", name) in BUILDERS:
@@ -115,32 +108,23 @@ def _is_custom(name: str, suite: Suite, nodes: Collection[str]) -> bool:
         return name in plugin_names(PLUGINS)
     if family not in (*BY_NAME, *BUDGETS, "judge") or family in LABELS:
         return True
-    gate = suite.settings.gate
     if family == "judge":
         from evalkit.judges.rubrics import is_rubric
 
-        is_built_in = is_rubric(rest, suite.root)
+        is_built_in = is_rubric(rest, root)
     else:
         is_built_in = rest in nodes or name in gate.max or name in gate.max_rise
-    return (
-        not is_built_in
-        and PathFinder.find_spec(family, [*map(str, put_first_on_path(suite.root))]) is not None
-    )
+    return not is_built_in and PathFinder.find_spec(family, [*map(str, put_first_on_path(root))]) is not None
 
 
-def _built_in(name: str, suite: Suite) -> Metric:
+def _built_in(name: str, settings: SuiteSettings, site: Site, budget: _Budget) -> Metric:
     family = name.partition(":")[0]
     if name in BY_NAME:
         return BY_NAME[name]
     if not name.endswith("@K") and (build := BUILDERS.get(_CUT_OFF.sub("@K", name))):
-        return build(name, suite.settings, suite.site)
+        return build(name, settings, site)
     if kind_of(name) is Kind.BUDGET:
-        if family != "steps" and not suite.shows_calls and (family == "latency" or not suite.is_logged):
-            cause = f"{name} counts model calls, which cannot be seen here"
-            raise suite.error(
-                cause, "Take the metric out, or give the suite a target, with proxy_port for a URL."
-            )
-        return budget(name, suite.prices, suite.is_logged)
+        return budget(name)
     if name == GOAL:
         from evalkit.metrics.goal import METRIC
 
@@ -148,24 +132,24 @@ def _built_in(name: str, suite: Suite) -> Metric:
     if name == RUBRIC:
         from evalkit.judges.case_rubric import rubric_metric
 
-        return rubric_metric(suite.settings.judge, suite.site)
+        return rubric_metric(settings.judge, site)
     if family == "judge":
         from evalkit.judges.metric import judge_metric
 
-        return judge_metric(name, suite.settings.judge, suite.site)
+        return judge_metric(name, settings.judge, site)
     known = [*_KNOWN, *plugin_names(PLUGINS), "judge:<rubric>", "module:function"]
-    raise suite.error(f'there is no metric "{name}"', suggest(name, known))
+    raise site.error(f'there is no metric "{name}"', suggest(name, known))
 
 
-def _custom(name: str, suite: Suite) -> Metric:
+def _custom(name: str, site: Site) -> Metric:
     function: Callable[[Case, Outcome], Any]
     if ":" in name:
-        function = import_named(name, "metric", suite.site)
+        function = import_named(name, "metric", site)
     else:
-        require_asserts(f'the metric "{name}"', suite.site)
+        require_asserts(f'the metric "{name}"', site)
         function = load_plugin(PLUGINS, name)
     if not callable(function):
-        raise suite.error(f'the metric "{name}" is not a function', "Name one that takes (case, outcome).")
+        raise site.error(f'the metric "{name}" is not a function', "Name one that takes (case, outcome).")
 
     def score(case: Case, outcome: Outcome) -> Score | None:
         returned = function(case, outcome)

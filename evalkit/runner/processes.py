@@ -7,11 +7,9 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import replace
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from functools import partial
 from itertools import islice
-from math import ceil
 from queue import LifoQueue, SimpleQueue
 from typing import IO, Any, NoReturn
 
@@ -25,9 +23,8 @@ from evalkit.metrics.metric import Metric
 from evalkit.replay.player import Mode
 from evalkit.runner.cases import Watcher, conclude, outside_cases, run_part
 from evalkit.runner.isolation import start_process
-from evalkit.runner.rate_limits import Meter
-from evalkit.runner.suite import LoadedSuite, load_locally, loaded_elsewhere
-from evalkit.settings.suite import Suite
+from evalkit.runner.suite import LoadedSuite
+from evalkit.settings.site import Site
 
 FEWEST_EACH = 250  # trials. Fewer seldom repay importing the target once more.
 _BATCHES_EACH = 32  # so that workers finish at about the same time
@@ -35,33 +32,30 @@ _SMALLEST_BATCH, _LARGEST_BATCH = 20, 1000
 _SECONDS_TO_END = 5
 
 
-def process_count(suite: Suite, goldset: GoldSet) -> int:
+def process_count(goldset: GoldSet, trials: int, jobs: int) -> int:
     """How many processes should replay the suite. Below 2, it runs on threads."""
-    # A service has one proxy, and how a name is spelled is settled with all the cases' traces at hand.
-    if suite.url is not None or goldset.spellings:
+    if goldset.spellings:  # how a name is spelled is settled with all the cases' traces at hand
         return 1
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    trials = len(suite.only or goldset) * suite.settings.repeat
-    return min(suite.settings.jobs or 1, cpus, trials // FEWEST_EACH)
+    return min(jobs, cpus, trials // FEWEST_EACH)
 
 
 @contextmanager
 def load_in_processes(
-    suite: Suite, goldset: GoldSet, count: int, priced: bool
-) -> Iterator[LoadedSuite | None]:
-    """None if a worker cannot import the target, as when it takes a port or a lock that another holds."""
-    threads = ceil((suite.settings.jobs or 1) / count)
-    each = replace(suite, settings=suite.settings.model_copy(update={"jobs": threads}))
+    load: Callable[[], AbstractContextManager[LoadedSuite]], count: int, site: Site
+) -> Iterator[tuple[list[Metric], Callable[..., Run]] | None]:
+    """Call `load` in each worker. Gives the suite's metrics, and what stands in for `run_cases`.
+
+    Gives None if a worker cannot import the target, as when it takes a port or a lock that another holds.
+    """
     with ExitStack() as exits:
         # Entered first, so that on Ctrl-C the workers have been ended before its threads are waited for.
         waiters = exits.enter_context(ThreadPoolExecutor(count))
-        workers = [exits.enter_context(closing(_Worker(suite))) for _ in range(count)]
-        loading = [
-            waiters.submit(worker.ask, each, replace(goldset, _cases=()), priced) for worker in workers
-        ]
+        workers = [exits.enter_context(closing(_Worker(site))) for _ in range(count)]
+        loading = [waiters.submit(worker.ask, load) for worker in workers]
         metrics = [future.result() for future in loading]
         if None not in metrics:
-            yield loaded_elsewhere(suite, goldset, Mode.REPLAY, metrics[0], partial(_run, workers, waiters))
+            yield metrics[0], partial(_run, workers, waiters)
         for worker in workers:
             worker.finish()
     if None in metrics:
@@ -118,9 +112,9 @@ def _run(
 class _Worker:
     """The parent's end of one process. It asks on that one's standard input, and reads its output."""
 
-    def __init__(self, suite: Suite) -> None:
-        self._suite = suite
-        self._process = start_process(_serve, suite, stdout=subprocess.PIPE)
+    def __init__(self, site: Site) -> None:
+        self._site = site
+        self._process = start_process(_serve, stdout=subprocess.PIPE)
 
     def ask(self, *question: Any) -> Any:
         assert self._process.stdin is not None and self._process.stdout is not None
@@ -130,7 +124,7 @@ class _Worker:
             answer = pickle.load(self._process.stdout)
         except (EOFError, OSError, pickle.UnpicklingError):
             cause = "a process that was running its cases died, so some were not scored"
-            raise self._suite.error(cause, "Run it with --jobs 1 to see why.") from None
+            raise self._site.error(cause, "Run it with --jobs 1 to see why.") from None
         if isinstance(answer, EvalkitError):
             raise answer
         return answer
@@ -155,12 +149,10 @@ def _serve(parent: IO[bytes]) -> None:
         answers.write(pickle.dumps(value))
         answers.flush()
 
-    suite, goldset, priced = questions()
+    [load] = questions()
     with ExitStack() as exits:
         try:
-            loaded = exits.enter_context(
-                load_locally(suite, goldset, Mode.REPLAY, False, Meter(suite), priced)
-            )
+            loaded = exits.enter_context(load())
             answer([Metric(m.name, _scored_elsewhere, m.label, kind=m.kind) for m in loaded.harness.metrics])
         except EvalkitError:
             answer(None)

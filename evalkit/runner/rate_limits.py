@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Mapping
 from datetime import UTC, datetime
 
 from evalkit.core.trace import Call
@@ -11,8 +12,8 @@ from evalkit.providers.calls import enter_reply
 from evalkit.providers.request import Request
 from evalkit.providers.response import Response
 from evalkit.replay.network import Limiter, Withheld, pause_after
-from evalkit.settings.execution import Spent
-from evalkit.settings.suite import Suite
+from evalkit.settings.execution import Allowance, Spent
+from evalkit.settings.suite import Price
 
 # A replay is bound by the processor, where more threads only add risk. Live calls mostly wait.
 LIVE_JOBS = 4
@@ -22,10 +23,10 @@ _lock = threading.Lock()  # suites share an allowance
 
 
 class Meter(Limiter):
-    def __init__(self, suite: Suite) -> None:
-        self._allowance = suite.execution.allowance
-        self._prices = suite.prices
-        self._jobs = suite.settings.jobs or LIVE_JOBS
+    def __init__(self, allowance: Allowance, prices: Mapping[str, Price], jobs: int | None) -> None:
+        self._allowance = allowance
+        self._prices = prices
+        self._jobs = jobs or LIVE_JOBS
 
     def enter(self, request: Request) -> None:
         if request.kind not in ("http", "utility") and self._allowance.max_cost is not None:

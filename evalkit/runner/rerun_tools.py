@@ -1,8 +1,9 @@
 """Says, before a command runs cases again and again, which tools will really run each time."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from pathlib import Path
 
 from evalkit.core.errors import EvalkitError
 from evalkit.core.trace import ReportedTool
@@ -10,7 +11,6 @@ from evalkit.replay.store import CassetteStore
 from evalkit.replay.tools import ALL, tool_of
 from evalkit.runner.suite import LoadedSuite
 from evalkit.runner.trial import TrialRunner
-from evalkit.settings.suite import Suite
 from evalkit.tracing.tools import asked_unseen
 
 # Until the target is loaded, only their names tell handoffs and structured output from tools.
@@ -18,14 +18,13 @@ _NO_TOOL = re.compile(r"transfer_to_\w+|final_(?:result|answer)\w*|set_model_res
 
 
 class RerunNotice:
-    def __init__(self, suite: Suite, say: Callable[[str], None]) -> None:
+    def __init__(self, suite: str, recorded: Iterable[str], say: Callable[[str], None]) -> None:
         self._suite, self._say = suite, say
-        entries = suite.settings.recorded_tools
-        self._settled = {re.split("[:.]", entry)[-1] for entry in entries}  # recorded, or named already
+        self._settled = {re.split("[:.]", entry)[-1] for entry in recorded}  # recorded, or named already
 
-    def from_cassettes(self) -> None:
+    def from_cassettes(self, folder: Path) -> None:
         """Name the tools that a model has asked for. This needs no target, so nothing has run yet."""
-        store, asked = CassetteStore(self._suite.cassettes), set[str]()
+        store, asked = CassetteStore(folder), set[str]()
         for path in sorted(store.folder.glob("*.json")):
             with suppress(EvalkitError):  # whoever plays it reports what is wrong with it
                 for each in store.open(path).recordings:
@@ -51,6 +50,6 @@ class RerunNotice:
         if ALL not in self._settled and (names := sorted(tools - self._settled)):
             self._settled.update(names)
             self._say(
-                f"{self._suite.name}: these tools really run each time that a case is replayed: "
+                f"{self._suite}: these tools really run each time that a case is replayed: "
                 f"{', '.join(names)}. To have one run only once, name it in recorded_tools."
             )

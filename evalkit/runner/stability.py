@@ -1,7 +1,8 @@
 """Before a run becomes the baseline: replay it again, and leave out what differs by chance."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
@@ -12,12 +13,13 @@ from evalkit.core.plain import canonical
 from evalkit.core.run import CaseResult, Run, StepDigest
 from evalkit.runner.cases import run_cases
 from evalkit.runner.isolation import in_new_process
-from evalkit.runner.loader import load_suite
-from evalkit.settings.suite import Suite
+from evalkit.runner.suite import LoadedSuite
+from evalkit.settings.site import Site
 
 _MOST_PROBED = 20
 _PROBES = 2
 
+_Load = Callable[[], AbstractContextManager[LoadedSuite]]
 _Place = tuple[int, str]  # a turn, and a key of its output
 
 
@@ -37,16 +39,16 @@ class _Unsteady:
     scores: list[str] = field(default_factory=list)  # the cases that were scored differently
 
 
-def steady(run: Run, suite: Suite, *, apart: bool) -> None:
+def steady(run: Run, load: _Load, site: Site, *, apart: bool) -> None:
     """With `apart` the replay is in a new process, which also shows ids made on import, and a set's order."""
     if any(any(map(str.isdigit, canonical(result.output))) for result in run.cases):
         ended = int(time.time())  # an output may hold the time, to the second
     else:
         ended = 0
-    job = partial(_replay, first=_seen(run), after=ended + 1)
-    found = in_new_process(job, suite) if apart else job(suite)
+    job = partial(_replay, load, _seen(run), ended + 1)
+    found = in_new_process(job) if apart else job()
     if found is None:
-        raise suite.error("its second replay ended the process", "Run `evalkit score` twice to see why.")
+        raise site.error("its second replay ended the process", "Run `evalkit score` twice to see why.")
     for result in run.cases:
         result.steps = tuple(_without(step, found.writes) for step in result.steps)
         if found.keys or result.id in found.outputs:
@@ -61,14 +63,14 @@ def _seen(run: Run) -> dict[str, _Seen]:
     return {result.id: _Seen(result.scores, result.steps, result.output) for result in run.cases}
 
 
-def _replay(suite: Suite, first: Mapping[str, _Seen], after: float) -> _Unsteady:
+def _replay(load: _Load, first: Mapping[str, _Seen], after: float) -> _Unsteady:
     found = _Unsteady()
 
     def keep_once(result: CaseResult, _: object) -> None:
         if (old := first.get(result.id)) and old.output == result.output:
             result.output = old.output
 
-    with load_suite(suite) as loaded:
+    with load() as loaded:
         time.sleep(min(1.0, max(0.0, after - time.time())))
         second = _seen(run_cases(loaded, watch=keep_once))
         for case, result in (item for item in second.items() if item[0] in first):

@@ -1,6 +1,6 @@
 """A suite made ready to run: its cases, target, metrics and cassettes."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -11,12 +11,15 @@ from evalkit.core.errors import EvalkitError
 from evalkit.core.exits import exits_as_exceptions
 from evalkit.core.run import USER_LABEL, Run
 from evalkit.goldset import GoldSet, load_goldset
+from evalkit.metrics.budgets import budget
+from evalkit.metrics.labels import LABELS
 from evalkit.metrics.metric import Metric
 from evalkit.replay.network import Hosts, Limiter, Network
 from evalkit.replay.player import Mode
 from evalkit.replay.redaction import Secrets
 from evalkit.replay.store import CassetteStore
-from evalkit.runner.metrics import metrics_for
+from evalkit.runner.metrics import check_gate, default_metrics, load_metrics
+from evalkit.runner.rate_limits import Meter
 from evalkit.runner.trial import Harness
 from evalkit.settings.suite import Suite
 from evalkit.targets.loader import load_target
@@ -51,6 +54,8 @@ class MissedAtImport(EvalkitError):
 
 
 def load_cases(suite: Suite) -> GoldSet:
+    if isinstance(suite.read_ahead, GoldSet):
+        return suite.read_ahead
     try:
         return load_goldset(suite.goldset, columns=suite.settings.columns, encoding=suite.settings.encoding)
     except EvalkitError as error:
@@ -61,13 +66,16 @@ def load_cases(suite: Suite) -> GoldSet:
 
 @contextmanager
 def load_locally(
-    suite: Suite, goldset: GoldSet, mode: Mode, detailed: bool, limiter: Limiter, priced: bool
+    suite: Suite, goldset: GoldSet, mode: Mode, detailed: bool, priced: bool, limiter: Limiter | None = None
 ) -> Iterator[LoadedSuite]:
+    limiter = limiter or meter_of(suite)
     with new_session(suite, mode, limiter) as session, exits_as_exceptions(), ExitStack() as exits:
         with session.startup.active():
             try:
                 finder = ToolFinder(suite.site, session.network.recorded_tools, exits)
-                target = exits.enter_context(closing(load_target(suite, session)))
+                target = exits.enter_context(
+                    closing(load_target(suite.target, suite.settings, suite.site, session))
+                )
                 finder.finish(target.tools)
                 metrics = metrics_for(
                     suite, goldset.labels, target.topology.paths() if target.topology else ()
@@ -96,6 +104,39 @@ def loaded_elsewhere(
     """A suite whose target only workers import. `run` stands in for `run_cases`."""
     harness = Harness(LoggedRows(), OutputReader({}, (), is_graph=lambda: False), metrics)
     return LoadedSuite(suite, goldset, harness, new_session(suite, mode, Limiter()), False, run_elsewhere=run)
+
+
+def metrics_for(suite: Suite, labels: Collection[str], nodes: Collection[str] = ()) -> list[Metric]:
+    """The metrics that the suite names, or else the defaults for its labels. `nodes` are its target's."""
+    settings = suite.settings
+    names = settings.metrics or default_metrics(labels, settings.gate, has_target=not suite.is_logged)
+    if not names:
+        cause = "no case has a label that a default metric reads"
+        scored = ", ".join(key for key, label in LABELS.items() if label.default_metrics)
+        review = f"`evalkit review {suite.argument()} --record --output review.html` helps to label them."
+        raise suite.error(cause, f"Give cases one of {scored} under `expected`, or name `metrics`. {review}")
+    metrics = load_metrics(names, settings, suite.site, partial(_budget, suite), nodes)
+    for metric in metrics:
+        if metric.label is not None and metric.label not in labels:
+            cause = f'{metric.name} needs the label "{metric.label}", which no case has'
+            raise suite.error(cause, "Label some cases, or take the metric out.")
+    if not suite.narrowed:
+        check_gate({metric.name: metric.kind for metric in metrics}, settings.gate, suite.site)
+    return metrics
+
+
+def _budget(suite: Suite, name: str) -> Metric:
+    family = name.partition(":")[0]
+    if family != "steps" and not suite.shows_calls and (family == "latency" or not suite.is_logged):
+        cause = f"{name} counts model calls, which cannot be seen here"
+        raise suite.error(
+            cause, "Take the metric out, or give the suite a target, with proxy_port for a URL."
+        )
+    return budget(name, suite.prices, suite.is_logged)
+
+
+def meter_of(suite: Suite) -> Meter:
+    return Meter(suite.execution.allowance, suite.prices, suite.settings.jobs)
 
 
 def new_session(suite: Suite, mode: Mode, limiter: Limiter) -> Session:

@@ -5,11 +5,9 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from evalkit.core.errors import EvalkitError, bad_input
+from evalkit.core.errors import EvalkitError
 from evalkit.core.files import read_lines, shown
-from evalkit.core.run import Run
 from evalkit.settings.project import Project
-from evalkit.settings.suite import Suite
 
 
 class Orphan(NamedTuple):
@@ -49,18 +47,6 @@ def unaccounted(project: Project, scored: Collection[str]) -> list[Orphan]:
             stands_alone = orphan.ad_hoc and orphan.goldset not in listed
         found += [] if stands_alone else [orphan]
     return found
-
-
-def check_own_files(suite: Suite, baseline: Run | None) -> None:
-    """Two gold sets with one file name would be one suite, and each would destroy the other's files."""
-    for origin in baseline.origins if baseline else ():
-        other = suite.root / origin.goldset
-        if (origin.ad_hoc or suite.ad_hoc) and other.is_file() and other.resolve() != suite.goldset.resolve():
-            cause = f'{shown(other)} is the suite "{suite.name}" already, and has {shown(suite.baseline)}'
-            next_step = (
-                "Rename one file, or give each a suite in the settings. To replace it, delete that baseline."
-            )
-            raise bad_input(shown(suite.goldset), cause, next_step)
 
 
 def _read(path: Path, project: Project) -> Orphan:

@@ -145,6 +145,13 @@ class Suite:
     target_object: Any = None  # given from Python, in place of a name
     execution: Execution = field(default_factory=Execution, compare=False)
     variant: Variant | None = None
+    read_ahead: Any = field(
+        default=None, compare=False, repr=False
+    )  # the gold set that `only` was chosen from
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Another process reads the gold set itself, or is sent its share of the cases."""
+        return {**vars(self), "read_ahead": None}
 
     @property
     def site(self) -> Site:
@@ -153,6 +160,10 @@ class Suite:
     @property
     def cassettes(self) -> Path:
         return self.variant.cassettes if self.variant else self.root / "cassettes" / self.name
+
+    @property
+    def variants_folder(self) -> Path:
+        return self.root / "cassettes" / "_variants" / self.name
 
     @property
     def baseline(self) -> Path:
@@ -169,15 +180,19 @@ class Suite:
         return self.root / "reports" / "stress" / f"{self.name}.jsonl"
 
     @property
+    def target(self) -> Any:
+        """Its name or URL, or the object that a Python caller gave, or None."""
+        return self.settings.target if self.target_object is None else self.target_object
+
+    @property
     def url(self) -> str | None:
         """The target, if it is a service."""
-        target = self.settings.target if self.target_object is None else None
-        return target if target and target.lower().startswith(("http://", "https://")) else None
+        return self.target if is_url(self.target) else None
 
     @property
     def is_logged(self) -> bool:
         """Whether it has no target, so that each row's own output is scored."""
-        return self.settings.target is None and self.target_object is None
+        return self.target is None
 
     @property
     def shows_calls(self) -> bool:
@@ -192,10 +207,12 @@ class Suite:
         narrowed = self.configured and "metrics" in given
         return replace(self, settings=settings, narrowed=narrowed, target_object=target, execution=execution)
 
+    def with_settings(self, **changes: Any) -> Self:
+        return replace(self, settings=self.settings.model_copy(update=changes))
+
     def with_gate(self, gate: GateSettings | None = None, **changes: Any) -> Self:
         """With another gate, or with some of its own gate's settings changed."""
-        gate = (gate or self.settings.gate).model_copy(update=changes)
-        return replace(self, settings=self.settings.model_copy(update={"gate": gate}))
+        return self.with_settings(gate=(gate or self.settings.gate).model_copy(update=changes))
 
     def argument(self) -> str:
         """What to type after `evalkit record` to name this suite."""
@@ -209,6 +226,10 @@ class Suite:
 
     def error(self, cause: str, next_step: str) -> EvalkitError:
         return self.site.error(cause, next_step)
+
+
+def is_url(target: object) -> bool:
+    return isinstance(target, str) and target.lower().startswith(("http://", "https://"))
 
 
 def _option(name: str, value: Any) -> Any:

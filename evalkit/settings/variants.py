@@ -43,3 +43,8 @@ class Variant:
     base_url: str | None
     env: dict[str, str] = field(repr=False)  # with each ${NAME} filled in
     judge_env: dict[str, str] = field(repr=False)  # the judges' keys that `env` would have replaced
+
+    @property
+    def environment(self) -> dict[str, str]:
+        """What its process must be started with."""
+        return self.env | self.judge_env

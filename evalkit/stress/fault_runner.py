@@ -173,9 +173,7 @@ def open_fault_runner(suite: Suite) -> Iterator[FaultRunner]:
     clock.install()
     strike_tools()
     # Nothing is scored here, so no judge is loaded and no label is needed.
-    unscored = replace(
-        suite, settings=suite.settings.model_copy(update={"metrics": ["steps"]}), narrowed=True
-    )
+    unscored = replace(suite.with_settings(metrics=["steps"]), narrowed=True)
     with load_suite(unscored, detailed=True) as loaded:
         yield FaultRunner(replace(loaded, suite=suite))
 

@@ -9,7 +9,6 @@ from pathlib import Path
 from evalkit.core.files import shown
 from evalkit.core.run import Run
 from evalkit.gate.verdict import Reason, SuiteVerdict
-from evalkit.settings.suite import Suite
 from evalkit.stress.faults import ALWAYS, Fault
 from evalkit.stress.rules import Weakness
 
@@ -64,7 +63,8 @@ class Finding:
 
 @dataclass
 class Report:
-    suite: Suite
+    suite: str
+    goldset: Path
     findings: dict[Weakness, Finding] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)  # why it cannot be trusted
     notes: list[str] = field(default_factory=list)
@@ -95,6 +95,4 @@ class Report:
     @property
     def verdict(self) -> SuiteVerdict:
         reasons = [Reason("fail", finding.in_words()) for finding in self.findings.values()]
-        return SuiteVerdict(
-            Run(self.suite.name), reasons + [Reason("invalid", text) for text in self.problems]
-        )
+        return SuiteVerdict(Run(self.suite), reasons + [Reason("invalid", text) for text in self.problems])

@@ -1,7 +1,6 @@
 """Findings that were saved, which `score` and pytest keep checking. It is cheap to import."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -44,7 +43,7 @@ def stressed(suite: Suite, allow: Iterable[str], invariants: Iterable[str]) -> S
     own = suite.settings.stress
     added = {"allow": [*own.allow, *allow], "invariants": [*own.invariants, *invariants]}
     stress: StressSettings = own.model_copy(update=added)
-    return replace(suite, settings=suite.settings.model_copy(update={"stress": stress}))
+    return suite.with_settings(stress=stress)
 
 
 def save_findings(

@@ -32,19 +32,19 @@ class Plan:
 
 def stress_suite(suite: Suite, plan: Plan, say: Callable[[str], None] | None = None) -> Report:
     """What was found stands, even if the run then cannot go on."""
-    report = Report(suite)
+    report = Report(suite.name, suite.goldset)
     try:
         with open_fault_runner(stressed(suite, plan.allow, plan.invariants)) as runner:
             if say is not None:
-                notice = RerunNotice(suite, say)
-                notice.from_cassettes()
+                notice = RerunNotice(suite.name, suite.settings.recorded_tools, say)
+                notice.from_cassettes(suite.cassettes)
                 notice.from_target(runner.loaded)
             _carry_out(plan, runner, report)
             report.problems += runner.problems()
     except EvalkitError as error:
         report.problems.append(str(error))
     if plan.save:
-        _save(report, plan)
+        _save(report, plan, suite)
     return report
 
 
@@ -62,15 +62,15 @@ def _carry_out(plan: Plan, runner: FaultRunner, report: Report) -> None:
         Search(runner, report, budget, plan.seed).run(cases)
 
 
-def _save(report: Report, plan: Plan) -> None:
+def _save(report: Report, plan: Plan, suite: Suite) -> None:
     findings = [finding for finding in report.findings.values() if not finding.live]
     if len(findings) < len(report.findings):
         report.notes.append("Findings that needed the live model are not saved. Add those inputs as cases.")
     if not findings:
         return
     try:
-        save_findings(findings, report.suite, list(plan.allow), list(plan.invariants))
+        save_findings(findings, suite, list(plan.allow), list(plan.invariants))
     except EvalkitError as error:
         report.problems.append(str(error))
     else:
-        report.notes.append(f"Saved in {shown(report.suite.saved_findings)}, which `score` and pytest check.")
+        report.notes.append(f"Saved in {shown(suite.saved_findings)}, which `score` and pytest check.")

@@ -14,7 +14,7 @@ from evalkit.stress.findings import Finding, Report
 def render(report: Report, options: Sequence[str]) -> str:
     """`options` are those of the command that a reproduction needs too."""
     found = count(len(report.findings), "finding") if report.findings else "nothing found"
-    head = f"{report.verdict.verdict.upper()}  {report.suite.name}"
+    head = f"{report.verdict.verdict.upper()}  {report.suite}"
     if report.runs or report.findings:
         head += f"  {found} in {count(report.runs, 'run')}, from {count(report.cases, 'case')}"
     blocks = [
@@ -26,7 +26,7 @@ def render(report: Report, options: Sequence[str]) -> str:
 
 def as_json(report: Report, options: Sequence[str]) -> dict[str, Any]:
     return {
-        "name": report.suite.name,
+        "name": report.suite,
         "verdict": report.verdict.verdict,
         **{
             name: getattr(report, name) for name in ("cases", "runs", "unrecorded", "not_tried", "live_calls")
@@ -41,7 +41,7 @@ def as_json(report: Report, options: Sequence[str]) -> dict[str, Any]:
 
 
 def _command(finding: Finding, report: Report, options: Sequence[str]) -> str:
-    return finding.trigger.command(report.suite.goldset, [*options, "--live"] if finding.live else options)
+    return finding.trigger.command(report.goldset, [*options, "--live"] if finding.live else options)
 
 
 def _finding(number: int, finding: Finding, report: Report, options: Sequence[str]) -> str:

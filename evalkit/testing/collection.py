@@ -4,12 +4,14 @@ import os
 import shutil
 import tempfile
 from collections import Counter
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from evalkit.core.case import Case
 from evalkit.core.errors import EvalkitError, bad_input
 from evalkit.core.files import shown
 from evalkit.core.root import settings_files
@@ -39,7 +41,8 @@ class GoldSets:
     def __init__(self, root: Path) -> None:
         files = settings_files(root) or sorted(baselines_folder(root).glob("*.jsonl"))
         self._problems_file = files[0].resolve()
-        self._suites: dict[Path, list[Suite]] = {}
+        self._suites: dict[str, Suite] = {}
+        self._files: dict[Path, list[str]] = {}  # the suites of each gold set
         self._problems: list[str] = []
         self._selected: dict[str, set[str] | None] = {}
         self._scored: dict[str, Scored] = {}
@@ -63,7 +66,8 @@ class GoldSets:
         names = [*project.settings.suites] or sorted(gated)
         for suite in project.suites(names) if names else ():
             if suite.goldset.is_file():
-                self._suites.setdefault(suite.goldset.resolve(), []).append(suite)
+                self._suites[suite.name] = suite
+                self._files.setdefault(suite.goldset.resolve(), []).append(suite.name)
             else:
                 self._problems.append(
                     f"{suite.place}: {shown(suite.goldset)} does not exist. Check the path."
@@ -83,14 +87,15 @@ class GoldSets:
         if folder := getattr(config, "workerinput", {}).get(_FOLDER):
             self._workers_folder = Path(folder)
         if config.args_source is not pytest.Config.ArgsSource.ARGS:
-            files = [*self._suites, *[self._problems_file] * bool(self._problems)]
+            files = [*self._files, *[self._problems_file] * bool(self._problems)]
             config.args = [*config.args, *map(str, files)]
 
     def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
         path = file_path.resolve()
-        if path in self._suites:
+        if path in self._files:
+            suites = {name: partial(self._cases, name) for name in self._files[path]}
             return GoldSetFile.from_parent(
-                parent, **_place(file_path, parent), suites=self._suites[path], scorer=self._score
+                parent, **_place(file_path, parent), suites=suites, scorer=self._score
             )
         if path == self._problems_file and self._problems:
             return SettingsFile.from_parent(parent, **_place(file_path, parent), problems=self._problems)
@@ -103,27 +108,32 @@ class GoldSets:
         # A gold set may be reached twice: by its own path, and inside a folder that is collected.
         kept = {item.key: item for item in items if isinstance(item, SuiteItem)}
         items[:] = [item for item in items if not isinstance(item, SuiteItem) or kept[item.key] is item]
-        collected = Counter(item.suite.name for item in items if isinstance(item, CaseItem))
+        collected = Counter(item.suite for item in items if isinstance(item, CaseItem))
         yield
         cases: dict[str, set[str]] = {}
         for item in items:
             if isinstance(item, CaseItem):
-                cases.setdefault(item.suite.name, set()).add(item.case)
+                cases.setdefault(item.suite, set()).add(item.case)
         narrowed = {name for name in cases if len(cases[name]) < collected[name] and config.option.keyword}
-        dropped = [item for item in items if isinstance(item, VerdictItem) and item.suite.name in narrowed]
+        dropped = [item for item in items if isinstance(item, VerdictItem) and item.suite in narrowed]
         if dropped:
             items[:] = [item for item in items if item not in dropped]
             config.hook.pytest_deselected(items=dropped)
-        whole = {item.suite.name for item in items if isinstance(item, VerdictItem)}
+        whole = {item.suite for item in items if isinstance(item, VerdictItem)}
         self._selected = {name: ids for name, ids in cases.items() if name not in whole}
 
-    def _score(self, suite: Suite) -> "Scored":
+    def _cases(self, name: str) -> Iterable[Case]:
+        from evalkit.runner.suite import load_cases
+
+        return load_cases(self._suites[name])
+
+    def _score(self, name: str) -> "Scored":
         from evalkit.testing.results import score_once
 
-        if suite.name not in self._scored:
-            only = self._selected.get(suite.name)
-            self._scored[suite.name] = score_once(suite, only, self._pythonpath, self._workers_folder)
-        return self._scored[suite.name]
+        if name not in self._scored:
+            suite, only = self._suites[name], self._selected.get(name)
+            self._scored[name] = score_once(suite, only, self._pythonpath, self._workers_folder)
+        return self._scored[name]
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         told: dict[str, Any] = dict(report.user_properties)
@@ -131,7 +141,7 @@ class GoldSets:
             self._headlines[told[SUITE]] = told[REPORT]
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
-        names = sorted(suite.name for suites in self._suites.values() for suite in suites)
+        names = sorted(self._suites)
         if not names or terminalreporter.config.option.collectonly:
             return
         terminalreporter.section("evalkit")

@@ -1,14 +1,14 @@
 """A gold set's items: one for each case, and one for the suite's verdict."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from evalkit.core.case import Case
 from evalkit.core.errors import EvalkitError
 from evalkit.core.text import item_names, printable
-from evalkit.settings.suite import Suite
 
 if TYPE_CHECKING:
     from evalkit.testing.results import Scored
@@ -16,23 +16,24 @@ if TYPE_CHECKING:
 # What a verdict's item tells the terminal summary, which under xdist is in another process.
 SUITE, REPORT = "evalkit_suite", "evalkit_report"
 _ACTED_ON = ("skip", "skipif", "xfail", "parametrize", "usefixtures", "filterwarnings", "timeout", "flaky")
-Scorer = Callable[[Suite], "Scored"]
+Scorer = Callable[[str], "Scored"]  # by the suite's name
 
 
 class GoldSetFile(pytest.File):
-    def __init__(self, *, suites: list[Suite], scorer: Scorer, **options: Any) -> None:
+    def __init__(
+        self, *, suites: Mapping[str, Callable[[], Iterable[Case]]], scorer: Scorer, **options: Any
+    ) -> None:
+        """`suites` has what reads each suite's cases, by its name."""
         super().__init__(**options)
         self._suites = suites
         self._scorer = scorer
 
     def collect(self) -> Iterator[pytest.Item]:
-        from evalkit.runner.suite import load_cases
-
-        for suite in self._suites:
-            prefix = f"{suite.name}/" if len(self._suites) > 1 else ""
+        for suite, read in self._suites.items():
+            prefix = f"{suite}/" if len(self._suites) > 1 else ""
             shared: dict[str, Any] = {"suite": suite, "scorer": self._scorer}
             try:
-                cases = {case.id: case.tags for case in load_cases(suite)}
+                cases = {case.id: case.tags for case in read()}
             except EvalkitError:
                 cases = {}  # the verdict's item reports it, and the project's other tests still run
             names, verdict = item_names([*cases])
@@ -79,10 +80,10 @@ class _ProblemItem(_Item):
 
 
 class SuiteItem(_Item):
-    def __init__(self, *, suite: Suite, scorer: Scorer, **options: Any) -> None:
+    def __init__(self, *, suite: str, scorer: Scorer, **options: Any) -> None:
         super().__init__(**options)
         self.suite = suite
-        self.key: tuple[str, ...] = (suite.name,)
+        self.key: tuple[str, ...] = (suite,)
         self._scorer = scorer
 
 
@@ -104,6 +105,6 @@ class VerdictItem(SuiteItem):
     def runtest(self) -> None:
         scored = self._scorer(self.suite)
         summary = "\n".join([scored.report.partition("\n")[0], *scored.warnings])
-        self.user_properties += [(SUITE, self.suite.name), (REPORT, summary)]
+        self.user_properties += [(SUITE, self.suite), (REPORT, summary)]
         if not scored.passed:
             pytest.fail(scored.report, pytrace=False)

@@ -47,7 +47,7 @@ def score_once(
 def _score_apart(suite: Suite, only: Collection[str] | None, pythonpath: Sequence[Path]) -> Scored:
     """In pytest's own process, other tests may have imported the target, patched it or filled its caches."""
     import_path = _source_first(suite.root.resolve(), pythonpath)
-    scored = in_new_process(partial(_score, only=only), suite, quiet=False, import_path=import_path)
+    scored = in_new_process(partial(_score, suite, only), quiet=False, import_path=import_path)
     return scored or Scored(False, f"{suite.name}: its process ended before it was scored.", ran=False)
 
 

@@ -10,13 +10,13 @@ from urllib.request import urlopen
 import numpy as np
 import pytest
 
+from evalkit.api.matrix import as_variant
 from evalkit.core.errors import CassetteMiss
 from evalkit.providers.request import Request
 from evalkit.replay.network import Network
 from evalkit.replay.player import Player
 from evalkit.replay.store import CassetteStore
 from evalkit.replay.swap import Swap
-from evalkit.runner.variants import as_variant
 from evalkit.settings.project import load_project
 from tests import fake_model
 from tests.fake_model import FakeModel

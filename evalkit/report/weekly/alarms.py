@@ -1,6 +1,6 @@
 """The three alarms. One that could not be checked says so, and is never shown as clear."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from evalkit.core.outcome import NEXT
@@ -10,7 +10,6 @@ from evalkit.gate.verdict import SuiteVerdict
 from evalkit.report.spend import is_cut_short, spend_of, tokens_text, usage_under
 from evalkit.report.weekly.history import Week
 from evalkit.settings.alarms import AlarmSettings
-from evalkit.settings.suite import Suite
 
 State = Literal["raised", "not checked", "partly checked", "clear", "off"]
 _NAMES = {
@@ -71,10 +70,13 @@ class Alarm(NamedTuple):
 
 
 def check_alarms(
-    suites: Sequence[Suite], verdicts: Sequence[SuiteVerdict], before: Week | None, limits: AlarmSettings
+    verdicts: Sequence[SuiteVerdict],
+    outputs: Mapping[str, Mapping[str, str]],
+    before: Week | None,
+    limits: AlarmSettings,
 ) -> list[Alarm]:
+    """`outputs` has each suite's setting of that name, which may say where its route is chosen."""
     runs = [verdict.run for verdict in verdicts]
-    by_name = {suite.name: suite for suite in suites}
 
     def alarm(name: str, rule: str, read: Callable[[Run], Iterable[Reading]], *more: Reading) -> Alarm:
         limit = getattr(limits, name)
@@ -92,7 +94,7 @@ def check_alarms(
         alarm(
             "routing_seconds",
             "Routing takes over {limit} s on average",
-            lambda run: _routing_times(run, by_name[run.suite], limits),
+            lambda run: _routing_times(run, outputs[run.suite], limits),
             *(Reading("", None, f'routing_nodes names "{node}", which no case visits') for node in strays),
         ),
         alarm(
@@ -125,8 +127,8 @@ def _failure_rates(run: Run) -> Iterator[Reading]:
         yield Reading(run.suite, errors / visits, text)
 
 
-def _routing_times(run: Run, suite: Suite, limits: AlarmSettings) -> Iterator[Reading]:
-    for node in _routing_nodes(run, suite, limits):
+def _routing_times(run: Run, outputs: Mapping[str, str], limits: AlarmSettings) -> Iterator[Reading]:
+    for node in _routing_nodes(run, outputs, limits):
         spent, who = usage_under(run, node), f'node "{node}"' if node else "the target"
         visits = run.usage[node].visits if node else _target_runs(run)[1]
         if not spent.calls:
@@ -139,10 +141,10 @@ def _routing_times(run: Run, suite: Suite, limits: AlarmSettings) -> Iterator[Re
             yield Reading(run.suite, seconds, f"{who} took {seconds:.2f} s on average{when}")
 
 
-def _routing_nodes(run: Run, suite: Suite, limits: AlarmSettings) -> list[str]:
+def _routing_nodes(run: Run, outputs: Mapping[str, str], limits: AlarmSettings) -> list[str]:
     """Those that are named, or else those whose choice is scored. "" is a target that has no nodes."""
     visited = [node for node, use in run.usage.items() if use.visits]
-    sources = [suite.settings.outputs.get(key, "") for key in ("route", "routes")]
+    sources = [outputs.get(key, "") for key in ("route", "routes")]
     named = limits.routing_nodes or [each.removeprefix(NEXT) for each in sources if each.startswith(NEXT)]
     if named:
         return [node for node in dict.fromkeys(named) if node in visited]

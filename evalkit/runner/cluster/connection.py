@@ -15,7 +15,6 @@ from evalkit.core.errors import bad_input, describe
 from evalkit.providers.base import PLACEHOLDER
 from evalkit.providers.registry import providers
 from evalkit.replay.player import Mode
-from evalkit.settings.suite import Suite
 from evalkit.transports.session import placeholder_keys
 
 OPTION = "--executor ray"
@@ -50,15 +49,15 @@ def _knock(address: str) -> None:
         socket.create_connection((place.hostname, place.port), _SECONDS_TO_CONNECT).close()
 
 
-def worker_variables(suite: Suite, mode: Mode) -> dict[str, str]:
+def worker_variables(cassettes: Path, named: Sequence[str], mode: Mode) -> dict[str, str]:
     """These travel as a call's argument, never in the runtime environment, which Ray stores and logs."""
     variables = _matching([pattern for provider in providers() for pattern in provider.environment])
     if mode is Mode.REPLAY:
-        with placeholder_keys(suite.cassettes):
+        with placeholder_keys(cassettes):
             keys = _matching(["*_API_KEY"])
         secret = [name for name, value in variables.items() if is_secret_variable(name, value)]
         variables |= dict.fromkeys([*keys, *secret], PLACEHOLDER)
-    return variables | _matching(suite.execution.worker_env)
+    return variables | _matching(named)
 
 
 def _matching(patterns: Sequence[str]) -> dict[str, str]:

@@ -73,7 +73,7 @@ class _Round:
             self._hub = ray.remote(Hub).options(num_cpus=0).remote(loaded.suite.execution.allowance)
         outline = replace(loaded.goldset, _cases=())
         self._orders = Orders(loaded.suite, outline, mode, loaded.detailed, loaded.priced, threads, self._hub)
-        self._variables = worker_variables(loaded.suite, mode)
+        self._variables = worker_variables(loaded.suite.cassettes, loaded.suite.execution.worker_env, mode)
         self._names = map(str, count())
         self._busy: dict[Any, _Hand] = {}  # by the result that is awaited
         self._idle: list[_Hand] = []

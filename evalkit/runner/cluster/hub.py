@@ -8,7 +8,6 @@ import ray
 from evalkit.runner.cluster.cassettes import Parcel
 from evalkit.runner.rate_limits import Meter
 from evalkit.settings.execution import Allowance, Spent
-from evalkit.settings.suite import Suite
 
 
 class Hub(Allowance):
@@ -27,8 +26,10 @@ class Hub(Allowance):
 
 
 class HubMeter(Meter):
-    def __init__(self, suite: Suite, hub: Any, sender: str, send_home: Callable[[], None]) -> None:
-        super().__init__(suite)
+    """Holds a worker to the limits of a `local` meter, and keeps count at the hub."""
+
+    def __init__(self, local: Meter, hub: Any, sender: str, send_home: Callable[[], None]) -> None:
+        super().__init__(local._allowance, local._prices, local._jobs)
         self._hub = hub
         self._sender = sender
         self._send_home = send_home

@@ -28,7 +28,7 @@ from evalkit.runner.cases import run_cases
 from evalkit.runner.cluster.cassettes import Parcel
 from evalkit.runner.cluster.hub import HubMeter
 from evalkit.runner.record import record_cases
-from evalkit.runner.suite import load_locally
+from evalkit.runner.suite import load_locally, meter_of
 from evalkit.settings.suite import Suite
 
 
@@ -65,13 +65,13 @@ class Worker:
         self._exits = ExitStack()
         private = Path(self._exits.enter_context(TemporaryDirectory(prefix="evalkit-")))
         suite = _ShippedSuite(**vars(replace(orders.suite, root=Path.cwd())), private=private)
-        _lay_out(shared, suite)
+        _lay_out(shared, suite.cassettes)
         self._private = f"{private.as_posix()}/"
-        self._outbox = _Outbox(suite, orders.hub)
-        meter = HubMeter(suite, orders.hub, name, self._outbox.send)
-        suite = replace(suite, settings=suite.settings.model_copy(update={"jobs": orders.threads}))
+        self._outbox = _Outbox(suite.cassettes, Matcher(suite.settings.normalise), orders.hub)
+        meter = HubMeter(meter_of(suite), orders.hub, name, self._outbox.send)
+        suite = suite.with_settings(jobs=orders.threads)
         try:
-            opening = load_locally(suite, orders.goldset, orders.mode, orders.detailed, meter, orders.priced)
+            opening = load_locally(suite, orders.goldset, orders.mode, orders.detailed, orders.priced, meter)
             self._loaded = self._exits.enter_context(opening)
         except EvalkitError as error:
             return error
@@ -113,9 +113,9 @@ class Worker:
                     tool.arguments, tool.result = plain(tool.arguments), plain(tool.result)
 
 
-def _lay_out(shared: list[list[Recording]], suite: Suite) -> None:
+def _lay_out(shared: list[list[Recording]], own: Path) -> None:
     for at, recordings in enumerate(shared):
-        folder = suite.cassettes.with_name(f"{suite.name}-{at:04}") if at else suite.cassettes
+        folder = own.with_name(f"{own.name}-{at:04}") if at else own
         cassette = Cassette(folder / SHARED, Matcher())
         for recording in recordings:
             cassette.add(recording)
@@ -125,9 +125,9 @@ def _lay_out(shared: list[list[Recording]], suite: Suite) -> None:
 class _Outbox:
     """Posts what has been saved to the folder, which is to say after its credentials were hidden."""
 
-    def __init__(self, suite: Suite, hub: Any) -> None:
-        self._folder = suite.cassettes
-        self._matcher = Matcher(suite.settings.normalise)
+    def __init__(self, folder: Path, matcher: Matcher, hub: Any) -> None:
+        self._folder = folder
+        self._matcher = matcher
         self._hub = hub
         self._lock = threading.Lock()
         self._posted = self._versions()

@@ -6,7 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from evalkit.core.baseline import read_baseline
+from evalkit.api.matrix import as_variant, run_apart
+from evalkit.api.score import check_own_files, stored_baseline
 from evalkit.core.errors import EvalkitError
 from evalkit.core.files import shown
 from evalkit.core.run import CaseResult, Run
@@ -16,11 +17,8 @@ from evalkit.replay.player import Player
 from evalkit.replay.store import SHARED, CassetteStore, file_name
 from evalkit.runner.cases import run_cases
 from evalkit.runner.disk_reads import untracked, watch_reads
-from evalkit.runner.isolation import in_new_process
 from evalkit.runner.loader import load_suite
 from evalkit.runner.trial import TrialRunner
-from evalkit.runner.variants import as_variant, variants_folder
-from evalkit.settings.orphans import check_own_files
 from evalkit.settings.suite import Suite
 
 _Call = tuple[Path, int]  # a cassette, and a position in it
@@ -103,13 +101,13 @@ def _add_variants(found: Findings, suite: Suite, variants: list[Suite], replays:
         elif variant.cassettes.exists():
             found.notes.append(f"{shown(variant.cassettes)} is kept, since that variant did not run whole.")
     known = {variant.cassettes for variant in variants}
-    files = sorted(variants_folder(suite).glob("*/*.json"))
+    files = sorted(suite.variants_folder.glob("*/*.json"))
     found.unused += _unused([path for path in files if path.parent not in known], set())
 
 
 def _needed_by(suite: Suite) -> _Replay:
     """Replay the suite, and again as its baseline was accepted if that was with more trials or judges."""
-    baseline = read_baseline(suite.baseline) if suite.baseline.exists() else None
+    baseline = stored_baseline(suite)
     check_own_files(suite, baseline)
     accepted = baseline.cases if baseline else []
     replay = _replay_alone(suite)
@@ -119,10 +117,10 @@ def _needed_by(suite: Suite) -> _Replay:
     judges = sorted({metric for case in accepted for metric in case.verdicts} - set(replay.metrics))
     if repeat == suite.settings.repeat and not judges:
         return replay
-    settings = suite.settings.model_copy(update={"repeat": repeat, "metrics": [*replay.metrics, *judges]})
+    as_accepted = suite.with_settings(repeat=repeat, metrics=[*replay.metrics, *judges])
     cases = {case.id for case in accepted}
     try:
-        again = _replay_alone(replace(suite, settings=settings, narrowed=True), cases)
+        again = _replay_alone(replace(as_accepted, narrowed=True), cases)
         replay.needed.update(again.needed)
         unfinished = cases if None in again.faults else cases & again.faults.keys()
     except EvalkitError:
@@ -140,7 +138,7 @@ def _needed_by(suite: Suite) -> _Replay:
 
 def _replay_alone(suite: Suite, only: Collection[str] | None = None) -> _Replay:
     """In one process, a module that two suites import would make its calls for the first alone."""
-    if (replay := in_new_process(partial(_replay, only=only), suite)) is None:
+    if (replay := run_apart(partial(_replay, only=only), suite)) is None:
         raise EvalkitError(f"{suite.name}: the replay ended its process.")
     return replay
 
@@ -151,7 +149,7 @@ def _replay(suite: Suite, only: Collection[str] | None) -> _Replay:
     def note_use(result: CaseResult, trials: list[TrialRunner]) -> None:
         use_by_file[file_name(result.id)] = _use_of([trial.player for trial in trials])
 
-    read = watch_reads(suite)
+    read = watch_reads(suite.root, [suite.cassettes.parent, suite.goldset, suite.baseline])
     with load_suite(suite) as loaded:
         run = run_cases(
             loaded, (case for case in loaded.goldset if only is None or case.id in only), watch=note_use
