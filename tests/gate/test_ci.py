@@ -181,6 +181,7 @@ def test_compare_sets_runs_and_baselines_side_by_side(project):
     baseline = "reports/baselines/routing.jsonl"
     assert "1.000 → 0.750" in project.run("compare", baseline, "run.jsonl", code=1).out
     assert project.run("compare", "run.jsonl", baseline, "--json", code=0).suite["gains"][0]["case"] == "one"
+    assert "p_value" in project.run("compare", baseline, "run.jsonl", "--mode", "statistical", "--json").out
     project.write("run.jsonl", "\n".join(project.read("run.jsonl").splitlines()[:-1]))
     assert "not whole" in project.run("compare", baseline, "run.jsonl", code=2).err
 

@@ -8,6 +8,7 @@ from pkgutil import resolve_name
 import pytest
 
 from evalkit.cli import COMMANDS, group
+from evalkit.graph import START, MemoryCheckpoints, StateGraph, pause
 
 PINS = Path(__file__).with_name("pins")
 
@@ -16,11 +17,21 @@ def pinned(name):
     return (PINS / name).read_text(encoding="utf-8").splitlines()
 
 
+@pytest.fixture(scope="module")
+def unnamed():
+    """The objects whose members the docs show, but not their classes."""
+    builder = StateGraph(dict).add_node("ask", lambda state: pause("?")).add_edge(START, "ask")
+    compiled = builder.compile(MemoryCheckpoints())
+    return {"compiled": compiled, "question": compiled.run({}, thread="t").questions[0]}
+
+
 @pytest.mark.parametrize("line", pinned("names.txt"))
-def test_names(line):
+def test_names(line, unnamed):
     """A line gives a name with its parameters, its members or its base class."""
     name, mark, rest = re.fullmatch(r"([\w.]+) ?([(:<]) ?(.*?)\)?", line).groups()
-    value, words = resolve_name(name), rest.split(", ")
+    first, _, member = name.partition(".")
+    value = getattr(unnamed[first], member, None) if member and first in unnamed else unnamed.get(name)
+    value, words = value or resolve_name(name), rest.split(", ")
     if mark == "(":
         assert [each for each in inspect.signature(value).parameters if each in words] == words
     elif mark == ":":
@@ -55,7 +66,7 @@ def test_json_keys(stored):
             command, found = line, set(key_paths(stored.run(*line.split(), "--json").json))
             continue
         path, _, keys = line.strip().partition(": ")
-        assert {(path, key) for key in re.split(r" (?![^(]*\))", keys)} <= found, command
+        assert {(path, key) for key in keys.split()} <= found, command
 
 
 @pytest.mark.parametrize("name", COMMANDS)
