@@ -66,36 +66,39 @@ def _changed(suites: Sequence[SuiteVerdict]) -> str:
     return f"{'; '.join(told)}." if told else ""
 
 
-def overview(suites: Sequence[SuiteVerdict]) -> Iterator[Block]:
+def overview(suites: Sequence[SuiteVerdict], same: str = "unchanged") -> Iterator[Block]:
+    """`same` is said of a figure that equals its baseline's."""
     headers = ["suite", "verdict", "quality", "cost", "latency", "tokens", "judge's cost"]
-    yield Table("", headers, [*map(_row, suites)])
+    yield Table("", headers, [_row(suite, f", {same}") for suite in suites])
     units = "Cost is for 1,000 conversations. Latency, the time in model calls, and tokens are for one."
     yield Paragraph(Mark(units * any(suite.run.cases for suite in suites), "quiet"))
 
 
-def _row(suite: SuiteVerdict) -> list[Text]:
+def _row(suite: SuiteVerdict, same: str) -> list[Text]:
     name: list[Text] = [suite.name, Mark(suite.heading, "badge")]
     if not suite.run.cases:
         return [*name, "It did not run.", "", "", "", ""]
     spend, (before, after) = spend_of(suite.run), suite.differences.spent
     spent = [
-        _amount(getattr(before, key), getattr(after, key), getattr(spend, key), show)
+        _amount(getattr(before, key), getattr(after, key), getattr(spend, key), show, same)
         for key, show in (("cost", dollars_text), ("seconds", seconds_text), ("tokens", tokens_text))
     ]
-    return [*name, _quality(suite), *spent, dollars_text(spend.judge_cost) if suite.standings else ""]
+    return [*name, _quality(suite, same), *spent, dollars_text(spend.judge_cost) if suite.standings else ""]
 
 
-def _amount(before: float | None, after: float | None, now: float | None, show: Callable[..., str]) -> Text:
+def _amount(
+    before: float | None, after: float | None, now: float | None, show: Callable[..., str], same: str
+) -> Text:
     """Before and after where both are known, or else this run's."""
     if before is None or after is None:
         return show(now)
     if show(before) == show(after):
-        return show(after), Mark(", unchanged", "quiet")
+        return show(after), Mark(same, "quiet")
     share = f" ({after / before - 1:+.0%})" if before else ""
     return Mark(f"{show(before)} → {show(after)}", "bad" if after > before else "good"), Mark(share, "quiet")
 
 
-def _quality(suite: SuiteVerdict) -> Text:
+def _quality(suite: SuiteVerdict, same: str) -> Text:
     """The metric that did not pass or fell furthest, or else the first."""
     figures = [figure for figure in suite.metrics.values() if figure.kind is not Kind.BUDGET]
     if not suite.is_trusted or not figures:
@@ -107,4 +110,4 @@ def _quality(suite: SuiteVerdict) -> Text:
     moved = movement(first)
     if moved and first.moved:
         return first.metric, " ", moved
-    return first.metric, " ", value_of(first), Mark(", unchanged" * bool(moved), "quiet")
+    return first.metric, " ", value_of(first), Mark(same * bool(moved), "quiet")

@@ -47,6 +47,7 @@ def test_a_week_is_replayed_marked_and_replaced(recorded, model):
     assert (suite["metrics"]["routing_accuracy"]["value"], suite["tokens"], suite["cost"]) == (0.8, 12, None)
     for page in map(recorded.read, PAGES):
         assert "Replayed week" in page and "unknown" in page and "$0" not in page
+        assert "same as baseline" in page and ", unchanged" not in page
 
     recorded.write("evalkit.toml", SETTINGS + "[prices]\nsmall-model = { input = 100, output = 500 }")
     report(recorded, "--live", day="2026-06-14")

@@ -57,7 +57,7 @@ def render_terminal(report: Report) -> str:
 def _body(report: Report) -> Iterator[Block]:
     yield from map(Paragraph, opening(report))
     yield Items("", report.verdict.problems)
-    yield from overview(report.suites)
+    yield from overview(report.suites, same="same as baseline")  # other changes here are since last week
     yield from _changes_and_alarms(report)
     if report.earlier:
         yield Section("Trends", _trends(report))
