@@ -11,6 +11,8 @@ from evalkit.api.score import check_own_files, stored_baseline
 from evalkit.core.errors import EvalkitError
 from evalkit.core.files import shown
 from evalkit.core.run import CaseResult, Run
+from evalkit.judges.calibrate import CASSETTES
+from evalkit.judges.needed_calls import needed_calls
 from evalkit.replay.cassette import Cassette
 from evalkit.replay.matcher import Matcher
 from evalkit.replay.player import Player
@@ -19,6 +21,7 @@ from evalkit.runner.cases import run_cases
 from evalkit.runner.disk_reads import untracked, watch_reads
 from evalkit.runner.loader import load_suite
 from evalkit.runner.trial import TrialRunner
+from evalkit.settings.project import Project
 from evalkit.settings.suite import Suite
 
 _Call = tuple[Path, int]  # a cassette, and a position in it
@@ -90,6 +93,17 @@ def find_unused(suites: Sequence[Suite]) -> Findings:
         else:
             found.unused += spare
     return found
+
+
+def add_calibrations(found: Findings, project: Project) -> list[Path]:
+    """Add the calls of `calibrate` that no judge makes any more. Returns the folders that were looked at."""
+    folders = sorted(filter(Path.is_dir, (project.root / CASSETTES).glob("*")))
+    for folder in folders:
+        try:
+            found.unused += _unused(sorted(folder.glob("*.json")), needed_calls(folder, project))
+        except EvalkitError as error:
+            found.notes.append(f"{shown(folder)} is kept: {str(error).splitlines()[0].rstrip('.')}.")
+    return folders
 
 
 def _add_variants(found: Findings, suite: Suite, variants: list[Suite], replays: list[_Replay]) -> None:

@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from evalkit.api.prune import find_unused
+from evalkit.api.prune import add_calibrations, find_unused
 from evalkit.cli import options
 from evalkit.cli.output import print_text
 from evalkit.core.files import shown
@@ -21,13 +21,15 @@ def command(goldsets: tuple[str, ...], delete: bool, **overrides: Any) -> int:
 
     It deletes them only with --delete, and never after an incomplete run. It keeps the calls that the
     baseline needs, and those that a cache made unnecessary in this run. Calls that cases share are pruned
-    only when every suite is replayed.
+    only when every suite is replayed, and those of `calibrate` only when no suite is named.
     """
-    suites = [suite.overridden(**overrides) for suite in load_project().suites(goldsets)]
+    project = load_project()
+    suites = [suite.overridden(**overrides) for suite in project.suites(goldsets)]
     for suite in suites:
         if suite.narrowed:
             raise suite.error("a run that --metric narrows leaves calls unused", "Leave the option out.")
     found = find_unused(suites)
+    calibrations = [] if goldsets else add_calibrations(found, project)
     for each in found.unused:
         share = "all" if each.calls == each.total else f"{each.calls} of"
         print_text(f"{shown(each.path)}: {share} {count(each.total, 'call')} unused")
@@ -35,7 +37,7 @@ def command(goldsets: tuple[str, ...], delete: bool, **overrides: Any) -> int:
         print_text(note)
     calls = count(sum(each.calls for each in found.unused), "unused call")
     every = [folder for suite in suites for folder in (suite.cassettes, *suite.variants_folder.glob("*"))]
-    folders = [StoredText(folder) for folder in every if (folder / FOLDER).exists()]
+    folders = [StoredText(folder) for folder in (*every, *calibrations) if (folder / FOLDER).exists()]
     if delete:
         for each in found.unused:
             each.delete()

@@ -23,6 +23,7 @@ from evalkit.replay.store import file_name
 from evalkit.settings.project import load_project
 
 FORMAT = 1
+CASSETTES = "cassettes/_calibrate"
 
 
 @dataclass
@@ -72,7 +73,7 @@ def calibrate(
     suite = suite or next((name for name in reviewed if name in project.settings.suites), None)
     chosen = choose_judge(project, metric or _own_metric(rows, file), suite, file.stem)
     rows = _with_checked_labels(rows, chosen, file)
-    folder = project.root / "cassettes" / "_calibrate" / file_name(file.stem).removesuffix(".json")
+    folder = cassettes_of(file, project.root)
     known = {} if how.mode is Mode.LIVE else _reviewed_rulings(rows, chosen)
     asked = ask_all(chosen.judge_of, [row for row in waiting if row.id not in known], folder, how)
     asked.rulings |= known
@@ -88,6 +89,10 @@ def calibrate(
         else:
             result.stored = write_calibration(new, project.root)
     return result
+
+
+def cassettes_of(file: Path, root: Path) -> Path:
+    return root / CASSETTES / file_name(file.stem).removesuffix(".json")
 
 
 def _own_metric(rows: Sequence[Row], file: Path) -> str | None:

@@ -72,6 +72,11 @@ def read_calibration(root: Path, scorer: str) -> Calibration | None:
     return calibration
 
 
+def stored_calibrations(root: Path) -> list[Calibration]:
+    scorers = (path.stem.rpartition(".")[2] for path in sorted(_folder(root).glob("*.*.json")))
+    return [each for scorer in scorers if (each := read_calibration(root, scorer))]
+
+
 def was_calibrated(root: Path, metric: str) -> bool:
     """Whether any judge of this name has a calibration."""
     return any(_folder(root).glob(f"{_stem(metric)}.*.json"))

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -45,12 +46,7 @@ def ask_all(judge_of: Callable[[Shown], Judge], rows: Sequence[Shown], cassettes
 
     def ask(row: Shown) -> tuple[Player, tuple[Ruling, ...]]:
         player = Player(store, network, row.id, how.mode)
-        player.judging = True
-        try:
-            with player.active():
-                rulings = () if stopped else _rule(judges[row.id], row)
-        finally:
-            player.close()
+        rulings = () if stopped else ask_one(judges[row.id], row, player)
         for incident in player.incidents:
             fix = {"miss": "\nRecord it by adding --record.", "failed": "\nCheck the [judge] settings."}
             stopped.append(
@@ -69,6 +65,12 @@ def ask_all(judge_of: Callable[[Shown], Judge], rows: Sequence[Shown], cassettes
     finally:
         pool.shutdown(cancel_futures=True)
     return asked
+
+
+def ask_one(judge: Judge, row: Shown, player: Player) -> tuple[Ruling, ...]:
+    player.judging = True
+    with closing(player), player.active():
+        return _rule(judge, row)
 
 
 def _rule(judge: Judge, row: Shown) -> tuple[Ruling, ...]:

@@ -44,7 +44,9 @@ def test_the_rubric_label_compares_by_each_rows_question(project, model, run, ro
 
 def test_a_clear_winner_is_named(model, run, runs):
     model.reply = prefers_good
-    assert run("pairwise", *runs(["bad"] * 6, ["good"] * 6), "--live").out.startswith("B is better")
+    files = runs(["bad"] * 6, ["good"] * 6)
+    assert run("pairwise", *files, "--record").out.startswith("B is better")
+    assert run("pairwise", *files, "--json").json["b_win_rate"]["value"] == 1
 
 
 def test_a_judge_that_always_takes_the_first_gives_no_win(model, run, runs):
@@ -83,3 +85,21 @@ def test_the_judge_is_calibrated_on_labelled_pairs(project, model, run, rows):
 
 def test_runs_without_answers_are_not_called_the_same(run, runs):
     assert "no row has an answer" in run("pairwise", *runs([{"route": "a"}], [{"route": "b"}]), code=2).text
+
+
+def test_prune_keeps_the_calibration_calls_that_some_judge_still_makes(project, model, run, rows):
+    model.reply = lambda body: ruling("yes")
+    project.write("evalkit.toml", '[judge]\nmodel = "j"\n[suites.s]\njudge = { model = "own" }')
+    project.goldset("s", [{"input": "q", "output": "a", "expected": {"answer": "a"}}])
+    labelled = [{"id": text, "input": "q", "output": text, "label": True} for text in "ab"]
+    file = rows("calibration/mine.jsonl", labelled)
+    judges = [(), ("--suite", "s", "--metric", "format")]
+    for options in judges:
+        run("calibrate", file, *options, "--record")
+    rows(file, [labelled[0], labelled[1] | {"output": "c"}])
+    assert "_calibrate/mine is kept" in run("prune", "--delete").out
+    run("calibrate", file, "--record")
+    assert "Deleted 2 unused calls" in run("prune", "--delete").out
+    run("calibrate", file)
+    run("calibrate", file, *judges[1], "--record")
+    assert len(model.requests) == 6
