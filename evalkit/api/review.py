@@ -1,7 +1,7 @@
 """Review: write a suite's cases out for someone to label, and apply what comes back."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -19,17 +19,15 @@ from evalkit.core.files import (
     write_rows,
     write_verbatim,
 )
-from evalkit.core.outcome import Outcome
 from evalkit.core.plain import digest
 from evalkit.core.problems import Flaw, flaw, quoted
-from evalkit.core.run import RUBRIC, Kind, Run, Score
+from evalkit.core.run import Kind, Run
 from evalkit.core.scrubber import HIDDEN, output, shortened
 from evalkit.goldset.cells import checked, from_cell
 from evalkit.goldset.writer import Labels, relabelled, write_labels
 from evalkit.judges.calibrate import Calibrated, calibrate
-from evalkit.judges.metric import question_of
 from evalkit.judges.rows import Reviewed
-from evalkit.judges.rubrics import PREFIX, load_rubric
+from evalkit.judges.rubrics import PREFIX
 from evalkit.judges.standalone import How
 from evalkit.metrics.labels import LABELS
 from evalkit.metrics.metric import Metric
@@ -38,7 +36,7 @@ from evalkit.report.review.items import FORMAT, Item, Review, Scoring, Shown, in
 from evalkit.runner.cases import run_cases
 from evalkit.runner.loader import check_logged
 from evalkit.runner.suite import load_cases, load_locally
-from evalkit.settings.suite import Suite
+from evalkit.settings.suite import Suite, SuiteSettings
 
 MAX_CASES = 10_000
 _QUESTION_SHOWN = 500  # characters of a rubric, which every case repeats
@@ -80,13 +78,10 @@ def _run(suite: Suite, options: Options) -> tuple[Run, list[Shown]]:
     # A suite is refused while it lacks the labels of its metrics, and those are what a review is to supply.
     labels = goldset.labels.union(LABELS if suite.settings.metrics else ["answer"])
     assumed = replace(goldset, labels=labels)
-    judged = _JudgedInputs()
     with (
         load_locally(suite, assumed, options.mode, detailed=True, priced=False) as loaded,
         options.progress(loaded) as watch,
     ):
-        metrics = loaded.harness.metrics
-        metrics[:] = [judged.watching(each) if each.kind is Kind.JUDGED else each for each in metrics]
         if options.mode is Mode.RECORD:
             from evalkit.runner.record import record_cases
 
@@ -96,42 +91,20 @@ def _run(suite: Suite, options: Options) -> tuple[Run, list[Shown]]:
     output.scrubber.learn_environment()  # the target may have loaded a .env file
     order = {case.id: at for at, case in enumerate(goldset)}
     in_order = replace(run, cases=sorted(run.cases, key=lambda result: order[result.id]))
-    return run, list(shown_items(in_order, baseline, _scoring(suite, goldset.labels, metrics, judged)))
+    scoring = _scoring(suite.settings, goldset.labels, loaded.harness.metrics)
+    return run, list(shown_items(in_order, baseline, scoring))
 
 
-class _JudgedInputs:
-    """The question and the output that the judges were given. In a conversation they are not the turn's."""
-
-    def __init__(self) -> None:
-        self._seen: dict[int, tuple[Outcome, Any]] = {}  # by trace, which is held so that its id is its own
-
-    def watching(self, judge: Metric) -> Metric:
-        def score(case: Case, outcome: Outcome) -> Score | None:
-            self._seen[id(outcome.trace)] = outcome, question_of(case)
-            return judge.score(case, outcome)
-
-        return replace(judge, score=score)
-
-    def __call__(self, outcome: Outcome) -> tuple[Any, Mapping[str, Any]]:
-        judged, question = self._seen[id(outcome.trace)]
-        return question, judged.output
-
-
-def _scoring(suite: Suite, labels: Iterable[str], metrics: list[Metric], judged: _JudgedInputs) -> Scoring:
-    rubrics = {
-        each.name: load_rubric(each.name, suite.root, suite.place)
-        for each in metrics
-        if each.kind is Kind.JUDGED and each.name != RUBRIC
-    }
-    read = {each.label for each in metrics if each.label in LABELS} if suite.settings.metrics else set()
+def _scoring(settings: SuiteSettings, labels: Iterable[str], metrics: list[Metric]) -> Scoring:
+    rubrics = {each.name: each.rubric for each in metrics if each.rubric}
+    read = {each.label for each in metrics if each.label in LABELS} if settings.metrics else set()
     read.update("answer" for each in rubrics.values() if "reference" in each.uses)
     has_custom = any(each.label is None and each.kind in (Kind.QUALITY, Kind.PENALTY) for each in metrics)
     return Scoring(
         {*labels, *read},
-        read if suite.settings.metrics and not has_custom else None,
-        suite.settings.gate.pass_at,
+        read if settings.metrics and not has_custom else None,
+        settings.gate.pass_at,
         {name: shortened(each.question, _QUESTION_SHOWN, "...") for name, each in rubrics.items()},
-        judged,
     )
 
 

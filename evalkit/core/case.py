@@ -40,8 +40,6 @@ class Case:
     tool_results: tuple[Mapping[str, Any], ...] = ()
     user: Mapping[str, Any] | None = None  # "goal" and "max_turns", for a model that plays the user
     trials: tuple[Any, ...] = ()  # the logged results of several tries, in place of `output`
-    # For a judge, which is given one turn as a case: the turns before it, as "user" and "assistant".
-    history: tuple[Mapping[str, Any], ...] = ()
 
     @property
     def exchanges(self) -> tuple[Turn, ...]:

@@ -97,6 +97,8 @@ class Trial(Struct):
     scores: list[dict[str, Score]] = []
     judge_calls: list[Call] = []
     judged_by: dict[str, list[Call]] = {}  # the same calls, by metric
+    # By turn: the question and the output that judges were shown, where those are not the turn's own.
+    judged: Mapping[int, tuple[Any, Mapping[str, Any]]] | None = None
     forbidden: set[str] = set()  # the names that ran in a turn which forbids them
     # With a simulated user: its side of each turn, its calls, and how it ended unless it was cut short.
     said: Sequence[Any] = ()

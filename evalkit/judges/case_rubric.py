@@ -5,7 +5,7 @@ from functools import lru_cache
 from evalkit.core.case import Case
 from evalkit.core.outcome import Outcome
 from evalkit.core.run import RUBRIC, Kind, Score
-from evalkit.judges.metric import NAME_A_JUDGE, question_of
+from evalkit.judges.metric import NAME_A_JUDGE
 from evalkit.judges.panel import Answer, Judge
 from evalkit.judges.rubrics import Rubric
 from evalkit.metrics.metric import Metric
@@ -32,7 +32,7 @@ def rubric_metric(settings: JudgeSettings | None, site: Site) -> Metric:
     def score(case: Case, outcome: Outcome) -> Score:
         answer = Answer.of(outcome.output)
         asked = judge(case.expected[RUBRIC], answer.passages is not None)
-        ruling = asked.grade(question_of(case), answer, case.expected.get("answer", ()))
+        ruling = asked.grade(case.input, answer, case.expected.get("answer", ()))
         return Score(None if ruling.grade is None else float(ruling.grade), ruling.reason)
 
     scorer = Judge(ANY_QUESTION, settings).scorer

@@ -12,7 +12,6 @@ from evalkit.core.errors import EvalkitError, ModelError
 from evalkit.judges.prompt import Prompt
 from evalkit.models.live import OpenAIChatModel
 from evalkit.providers.base import Json, Reply
-from evalkit.providers.fields import pick
 from evalkit.replay.context import find_player
 from evalkit.settings.judge import JudgeSettings, Member
 
@@ -80,22 +79,14 @@ class JudgeModel:
         return options | dict.fromkeys(limits, _TOKENS_WITH_REASONING)
 
     def _answered_without_strict(self) -> bool:
-        """Whether this case was judged before schemas were strict. It is then asked as it was recorded."""
+        """Whether this case's verdicts were recorded that way."""
         if (player := find_player()) is None:
             return False
         try:
             cassettes = [player.cassette] if player.cassette.recordings else player.store.shared()
         except EvalkitError:  # a damaged cassette, which the call itself will report
             return False
-        return any(
-            each.request.model == self.name
-            and each.response.status == 200
-            and (form := pick(each.request.body, dict, "response_format", "json_schema"))
-            and "strict" not in form
-            and pick(form, list, "schema", "required") == ["reason", "verdict"]
-            for cassette in cassettes
-            for each in cassette.recordings
-        )
+        return any(self.name in each.judging.not_strict for each in cassettes)
 
 
 def _strict(schema: Json) -> Json:

@@ -14,6 +14,7 @@ from evalkit.core.topology import Topology
 from evalkit.metrics.values import Schema, text_cell
 
 if TYPE_CHECKING:
+    from evalkit.judges.rubrics import Rubric
     from evalkit.settings.site import Site
     from evalkit.settings.suite import SuiteSettings
 
@@ -34,6 +35,7 @@ class Metric:
     already_wrong: Callable[[Case, Outcome, Topology | None], bool] | None = None
     scorer: str | None = None  # a digest of its rubric and judge, which may not change without `accept`
     kind: Kind = Kind.QUALITY
+    rubric: "Rubric | None" = None  # a judge's, unless each case has its own
 
     def applies_to(self, case: Case) -> bool:
         return self.label is None or self.label in case.expected

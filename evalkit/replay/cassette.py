@@ -3,11 +3,13 @@
 import threading
 import time
 from collections.abc import Collection, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from evalkit.core.plain import digest
 from evalkit.replay.matcher import Matcher
+from evalkit.replay.older_judging import Judging, judging_of
 from evalkit.replay.recording import Recording
 from evalkit.replay.redaction import Secrets
 from evalkit.replay.stored_text import StoredText
@@ -53,6 +55,10 @@ class Cassette:
     def place(self, at: int) -> tuple[Path, int]:
         """The file that holds `recordings[at]`, and its position there."""
         return self.path, at
+
+    @cached_property
+    def judging(self) -> Judging:
+        return judging_of(self.recordings)
 
     @property
     def unplayable(self) -> int:
@@ -185,6 +191,7 @@ class Cassette:
 
     def _index(self, recordings: list[Recording], by_key: dict[tuple[str, int], list[Recording]]) -> None:
         self.recordings, self._by_key = recordings, by_key  # in one step, since `find` takes no lock
+        vars(self).pop("judging", None)
 
     def _identity(self, recording: Recording) -> tuple[str, int]:
         return self.matcher.key(recording.request), recording.trial

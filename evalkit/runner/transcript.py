@@ -8,6 +8,7 @@ from evalkit.core.plain import plain, to_json
 from evalkit.core.trace import Trace
 from evalkit.integrations.base import QUESTIONS, Approvals
 from evalkit.metrics.outputs import as_list, as_text, as_tool_rounds
+from evalkit.replay.older_judging import EARLIER_TURNS
 
 
 def replies(outcomes: Sequence[Outcome], *, words_only: bool = False) -> list[str]:
@@ -36,6 +37,13 @@ def as_judged(outcomes: Sequence[Outcome]) -> Outcome:
     if not last.state.get(QUESTIONS):
         return last
     return Outcome({**last.output, "answer": replies(outcomes, words_only=True)[-1]}, last.state, last.trace)
+
+
+def after_earlier_turns(said: Sequence[Any], outcomes: Sequence[Outcome]) -> Any:
+    """What a judge is told that the last of the outcomes replies to."""
+    pairs = zip(said, replies(outcomes[:-1]), strict=False)
+    earlier = [{"user": message, "assistant": reply} for message, reply in pairs]
+    return {EARLIER_TURNS: earlier, "user": said[len(earlier)]} if earlier else said[0]
 
 
 def question_text(question: Any) -> str:

@@ -16,7 +16,7 @@ from evalkit.core.trace import USER, Step, ToolCall, Trace, current_step
 from evalkit.integrations.base import InvalidRun
 from evalkit.metrics.metric import Metric
 from evalkit.metrics.trajectory import forbidden_ran
-from evalkit.replay.player import Player, current_player
+from evalkit.replay.player import Mode, Player, current_player
 from evalkit.runner.snapshot import snapshot
 from evalkit.settings.imports import raised_at
 from evalkit.targets.base import Conversation, Target
@@ -243,7 +243,7 @@ class TrialRunner:
 
     def _in_view(self, metric: Metric, turn: Case, number: int) -> tuple[Case, Outcome] | None:
         """A turn as the metric is to see it: a judge and some labels need the earlier ones too."""
-        from evalkit.runner.transcript import as_judged, as_one_turn, replies
+        from evalkit.runner.transcript import after_earlier_turns, as_judged, as_one_turn
 
         outcomes = self.result.outcomes[: number + 1]
         if metric.kind is Kind.JUDGED:
@@ -251,9 +251,10 @@ class TrialRunner:
             if last is not outcomes[-1] and not last.output["answer"] and number + 1 < len(self.turns):
                 return None  # a pause with no words, and the conversation went on
             said = self.result.said or [each.input for each in self.turns]
-            pairs = zip(said, replies(outcomes[:-1]), strict=False)
-            history = tuple({"user": message, "assistant": reply} for message, reply in pairs)
-            return replace(turn, input=said[number], history=history), last
+            is_alone = self.player.cassette.judging.lone_turns and self.player.mode is not Mode.RECORD_ALL
+            question = said[number] if is_alone else after_earlier_turns(said, outcomes)
+            self.result.judged = {**(self.result.judged or {}), number: (question, last.output)}
+            return replace(turn, input=question), last
         return turn, as_one_turn(outcomes) if metric.label in _OVER_ALL_TURNS else outcomes[-1]
 
     def _unrun_scores(self, turn: Case, number: int, cut_short: bool | None = None) -> dict[str, Score]:

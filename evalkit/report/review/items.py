@@ -1,7 +1,7 @@
 """What a reviewer is shown of each turn, and what they hand back."""
 
 import json
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Literal, NamedTuple
@@ -92,7 +92,6 @@ class Scoring(NamedTuple):
     read: Collection[str] | None  # those that a metric reads, or None if any that is added will be read
     pass_at: Mapping[str, float]
     questions: Mapping[str, str]  # by judge
-    judged_input: Callable[[Outcome], tuple[Any, Mapping[str, Any]]]
 
 
 def inputs_digest(case: Case) -> str:
@@ -153,7 +152,7 @@ def shown_items(run: Run, baseline: Run | None, scoring: Scoring) -> Iterator[Sh
                 offers=_offers(case, labels, outcome, output, scoring) if outcome else {},
                 passes={*quality.values()} == {"pass"},
                 judges=judges,
-                row=_row(*scoring.judged_input(outcome), expected) if outcome and judges else "{}",
+                row=_row(trial, at, turn.input, expected) if judges else "{}",
             )
             fields = {"input": _text(scrub(plain(turn.input)))} | _conversation(case, trial)
             old, new = (_turn(each, at) for each in (stored.get(case.id), result.output))
@@ -197,7 +196,8 @@ def _problem(result: CaseResult, trial: Trial, at: int) -> str:
     return f"The agent crashed: {trial.outcomes[at].error}" if trial.outcomes[at].error else ""
 
 
-def _row(given: Any, output: Mapping[str, Any], expected: Mapping[str, Any]) -> str:
+def _row(trial: Trial, at: int, given: Any, expected: Mapping[str, Any]) -> str:
+    given, output = (trial.judged or {}).get(at % len(trial.outcomes), (given, trial.outcomes[at].output))
     text, passages = Answer.of(scrub(plain(output)))
     return to_json(
         {
