@@ -47,7 +47,6 @@ def test_a_week_is_replayed_marked_and_replaced(recorded, model):
     assert (suite["metrics"]["routing_accuracy"]["value"], suite["tokens"], suite["cost"]) == (0.8, 12, None)
     for page in map(recorded.read, PAGES):
         assert "Replayed week" in page and "unknown" in page and "$0" not in page
-        assert "same as baseline" in page and ", unchanged" not in page
 
     recorded.write("evalkit.toml", SETTINGS + "[prices]\nsmall-model = { input = 100, output = 500 }")
     report(recorded, "--live", day="2026-06-14")
@@ -75,7 +74,8 @@ def test_a_regression_is_told_across_the_new_year_and_still_writes_the_page(reco
     for text in (page, recorded.read("reports/weekly/2027-W01.md")):
         assert "Hold the release." in text and "4 of 20 test cases fully right (20%)" in text
         assert "It did worse than before on 12." in text
-    assert "No action is needed." in recorded.read("reports/weekly/2026-W53.html")
+    before = recorded.read("reports/weekly/2026-W53.html")
+    assert "No action is needed." in before and "same as baseline" in before and ", unchanged" not in before
     assert page.index('data-status="got worse"') < page.index('data-status="wrong"')
 
 
