@@ -2,6 +2,7 @@ import gc
 import os
 import signal
 import ssl
+import sys
 
 import pytest
 
@@ -12,6 +13,9 @@ from tests.project import Project, fork_servers
 signal.signal(signal.SIGINT, signal.default_int_handler)
 # The gate is stricter where CI is set. The tests that mean that set it themselves.
 os.environ.pop("CI", None)
+# Without bytecode, each worker would rewrite every test file, and each new process would compile evalkit.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
 pytest.register_assert_rewrite("tests.sdks.desk")
 # Each HTTP client would parse a whole file of certificates. A folder of them is read only as needed.
 if "SSL_CERT_DIR" in os.environ or "SSL_CERT_FILE" not in os.environ:

@@ -28,7 +28,10 @@ def stand_in(address, helpers, *arguments):
     _signal.signal(_signal.SIGINT, _signal.SIG_IGN)
     folder = os.getcwd()  # noqa: PTH109
     job = {"arguments": [*arguments, *sys.argv[1:]], "cwd": folder, "env": {**os.environ}, "helpers": helpers}
-    status = exit_code(start(address, job, range(3)))
+    line = start(address, job, range(3))
+    for passed_on in (_signal.SIGINT, _signal.SIGTERM):
+        _signal.signal(passed_on, lambda number, _: line.send(bytes([number])))
+    status = exit_code(line)
     if status < 0:
         os.kill(os.getpid(), _signal.SIGKILL)
     os._exit(status)

@@ -21,7 +21,9 @@ from contextlib import ExitStack, closing, suppress
 from importlib import import_module, reload
 from pathlib import Path
 
+from tests import fork_supervisors
 from tests.fork_client import exit_code, start
+from tests.fork_patterns import Patterns
 
 TIMEOUT = 300
 _ROOT = str(Path(__file__).parent.parent)
@@ -70,7 +72,9 @@ def stand_in_code(address, helpers, *arguments):
 
 def serve(descriptor, preload, argument):
     del sys.path[0]  # it was there for these tests, and the evalkit under test may be another
+    supervisors = fork_supervisors.start_server(unneeded=descriptor)
     gc.disable()
+    patterns = Patterns()
     module, _, function = preload.partition(":")
     getattr(import_module(module), function)(argument)
     gc.freeze()  # or a fork's first collection would copy every page
@@ -82,7 +86,9 @@ def serve(descriptor, preload, argument):
     signal.set_wakeup_fd(waker.fileno())
     signal.signal(signal.SIGCHLD, lambda *_: None)
     forks = {}  # each one's process id, by the line to its client
-    while 0 not in (ready := select.select([0, listener, woken, *forks], [], [])[0]):
+    while 0 not in (ready := select.select([0, listener, woken, patterns, *forks], [], [])[0]):
+        if patterns in ready:
+            patterns.learn()
         if listener in ready:
             line = listener.accept()[0]
             job, streams = _receive(line)
@@ -91,15 +97,25 @@ def serve(descriptor, preload, argument):
                 signal.signal(signal.SIGCHLD, signal.SIG_DFL)
                 for each in (listener, woken, waker, line, *forks):
                     each.close()
-                _become(job, streams, address)
+                _become(job, streams, address, supervisors, patterns)
             forks[line] = child
             for each in streams:
                 os.close(each)
         if woken in ready:
             woken.recv(4096)
-        _reap(forks, abandoned=ready)
+        gone = [line for line, child in forks.items() if line in ready and not _pass_signals(line, child)]
+        _reap(forks, abandoned=gone)
     _reap(forks, abandoned=[*forks])
     os._exit(0)
+
+
+def _pass_signals(line, child):
+    """Give the fork the signals that its client got. False if the client is gone."""
+    with suppress(OSError):
+        for number in (numbers := line.recv(16)):
+            os.kill(child, number)
+        return bool(numbers)
+    return False
 
 
 def _receive(line):
@@ -120,7 +136,7 @@ def _reap(forks, abandoned):
                 line.sendall(b"%d" % os.waitstatus_to_exitcode(status))
 
 
-def _become(job, streams, address):
+def _become(job, streams, address, supervisors, patterns):
     if job is None:
         os._exit(1)
     for place, descriptor in enumerate(streams):
@@ -131,7 +147,9 @@ def _become(job, streams, address):
     os.environ.update(job["env"])
     _add_to_path(os.environ.get("PYTHONPATH", "").split(os.pathsep))
     _fork_helpers(address, job["helpers"])
+    fork_supervisors.use(supervisors)
     signal.alarm(TIMEOUT)
+    patterns.begin()
     code = 0
     try:
         _interpret(*job["arguments"])
@@ -144,6 +162,7 @@ def _become(job, streams, address):
     atexit._run_exitfuncs()
     for stream in (sys.stdout, sys.stderr):
         stream.flush()
+    patterns.tell()
     os._exit(code or 0)
 
 

@@ -10,32 +10,11 @@ from importlib.util import find_spec
 
 from tests.fake_model import FakeModel
 
-_PACKAGES = (
-    "gate",
-    "judges",
-    "metrics",
-    "models",
-    "providers",
-    "report.sections",
-    "report.html",
-    "report.weekly",
-)
-_COMMANDS = (
-    "score",
-    "accept",
-    "record",
-    "show",
-    "stress",
-    "report",
-    "prune",
-    "matrix",
-    "review",
-    "calibrate",
-)
-_MODULES = (
-    *("graph", "integrations.graph", "report.terminal", "runner.isolation", "runner.stability"),
-    *("transports.http_client", "transports.httpx", "runner.processes"),
-    *("report.junit", "report.markdown", "replay.variant_store", "api.matrix"),
+# These would bring a large library that few commands need, or would run something.
+_NOT_PLAIN = re.compile(
+    r"evalkit\.(__main__|starter|pytest_plugin|testing|strategies|stress\.combinations|runner\.cluster|cli\.watch"
+    r"|replay\.vcr|goldset\.sheet_edits|.*\.(workbook|redis)|transports\.(aiohttp|dspy|urllib3)"
+    r"|integrations\.(?!base|graph|registry))"
 )
 _SDKS = (
     *("anthropic.resources", "aiohttp", "langgraph.prebuilt", "langchain_openai", "agents"),
@@ -56,30 +35,31 @@ def load(*modules):
             import_module(name)
 
 
-def load_packages(*names):
-    for package in (import_module(f"evalkit.{name}") for name in names):
-        load(*(each.name for each in pkgutil.walk_packages(package.__path__, f"{package.__name__}.")))
+def load_plain(package):
+    for each in pkgutil.iter_modules(import_module(package).__path__, f"{package}."):
+        if not _NOT_PLAIN.match(each.name):
+            (load_plain if each.ispkg else load)(each.name)
 
 
 def plain():
-    load_packages(*_PACKAGES)
-    load(*(f"evalkit.cli.{name}" for name in _COMMANDS), *(f"evalkit.{name}" for name in _MODULES))
-    load("jinja2", "numpy", "genai_prices.data", "encodings.utf_8_sig", "encodings.idna")
+    load_plain("evalkit")
+    load("numpy.random", "genai_prices.data", "_strptime", "regex", "tqdm", "multiprocessing.synchronize")
+    load(*(f"encodings.{name}" for name in ("ascii", "idna", "unicode_escape", "utf_8_sig")))
+    compile_templates()
     build_validators()
     read_entry_points()
-    for rule in import_module("evalkit.core.scrubber").RULES:
-        re.compile(rule.pattern, re.ASCII)  # which `re` remembers
 
 
 def pytest():
     plain()
     load("pytest", *(f"_pytest.{name}" for name in import_module("_pytest.config").default_plugins))
     load("execnet.gateway_io", "filelock", "pdb", "evalkit.testing.collection", "evalkit.testing.results")
+    load("evalkit.testing.other_projects", "faulthandler", "readline", "_pytest._code.source")
 
 
 def openai():
     plain()
-    load_packages("stress")
+    load("evalkit.stress.combinations")
     load("httpx", "httpcore", "requests", "evalkit.transports.urllib3", "anyio._backends._asyncio")
     warm_openai()
 
@@ -88,7 +68,7 @@ def sdks():
     openai()
     load(*_SDKS)
     load(*(f"evalkit.integrations.{name}" for name in ("langchain", "langgraph", "opentelemetry")))
-    load("evalkit.transports.aiohttp", "evalkit.targets.loop")
+    load("evalkit.transports.aiohttp")
     warm_langchain()
 
 
@@ -114,6 +94,12 @@ def warm_langchain():
             builder = import_module("langgraph.graph").StateGraph(dict)
             builder.add_node("ask", lambda state: {"reply": chat.invoke("hello")})
             builder.set_entry_point("ask").compile().invoke({})
+
+
+def compile_templates():
+    templates = import_module("evalkit.report.html.blocks").environment()
+    for name in templates.list_templates(extensions=["html"]):
+        templates.get_template(name)
 
 
 def read_entry_points():

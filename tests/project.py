@@ -17,7 +17,7 @@ from textwrap import dedent
 from tests import forking
 
 REPOSITORY = Path(__file__).parent.parent
-_IMPORTS = re.compile(r"^\s*(?:from|import) (\w+)", re.MULTILINE)
+_IMPORTS = re.compile(r"^\s*(?:from (\w+)|import ([\w., ]+))", re.MULTILINE)
 _CLIENTS = {"openai", "httpx", "requests", "urllib3"}
 _SDKS = {"agents", "anthropic", "google", "langchain", "langchain_core", "langchain_openai", "langgraph"}
 _SDKS |= {"pydantic_ai", "aiohttp"}
@@ -114,9 +114,15 @@ class Project:
         changed = {name for name, value in (self.env | env).items() if os.environ.get(name) != value}
         if any(name.startswith(("PYTHON", "LC_", "LANG")) for name in changed - {"PYTHONPATH"}):
             return self.python(*arguments, **env)
-        source = "".join(path.read_text("latin-1") for path in self.root.glob("*.py"))
-        first, helpers = servers_for(source, preload)
+        first, helpers = self._servers(preload)
         return Finished(*forking.run(first, arguments, self.root, self.env | env, helpers))
+
+    def start_forked(self, *arguments, preload=None, **env):
+        """Like `start`, but the process only stands in for a fork, which gets its streams and signals."""
+        return self.start("-P", "-c", forking.stand_in_code(*self._servers(preload)), *arguments, **env)
+
+    def _servers(self, preload):
+        return servers_for("\n".join(path.read_text("latin-1") for path in self.root.glob("*.py")), preload)
 
     def pytest(self, *options, cold=False):
         # Other installed plugins are slow to load, and have no part in these tests.
@@ -139,7 +145,9 @@ class Project:
 
 def servers_for(source, preload=None):
     """The smallest server that has what this code imports, or else `preload`, and the one for its helpers."""
-    imported = set(_IMPORTS.findall(source))
+    imported = {
+        name for found in _IMPORTS.findall(source) for name in re.findall(r"(?<![\w.])\w+", "".join(found))
+    }
     needed = "sdks" if imported & _SDKS else "openai" if imported & _CLIENTS else "plain"
     first = preload if preload and needed != "sdks" else needed
     return fork_servers() / first, fork_servers() / f"{needed}-helpers"

@@ -252,7 +252,7 @@ def test_two_records_at_once_lose_nothing(suite, service, project):
         """
     project.write("agent.py", source)
     suite.configure(target="agent:run")
-    processes = [project.start("-m", "evalkit", "record", STEP=step) for step in ("left", "right")]
+    processes = [project.start_forked("-m", "evalkit", "record", STEP=step) for step in ("left", "right")]
     assert [(each.communicate(timeout=120), each.returncode)[1] for each in processes] == [0, 0]
     for step in ("left", "right"):
         project.run("score", code=0, STEP=step)

@@ -33,7 +33,7 @@ AGENT = """
 @contextmanager
 def serving(project, *arguments, stop=signal.SIGTERM):
     """Yields the proxy's `port`. Its `code` and `text` are set once it has stopped."""
-    with project.start("-m", "evalkit", "proxy", *arguments) as process:
+    with project.start_forked("-m", "evalkit", "proxy", *arguments) as process:
         try:
             proxy = SimpleNamespace(port=urlsplit(process.stdout.readline().split()[-1]).port)
             yield proxy
