@@ -1,9 +1,7 @@
 """A suite split over several machines: run one shard, and gate them all together."""
 
-import subprocess
 import zlib
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from hashlib import file_digest, sha256
 from pathlib import Path
@@ -19,6 +17,7 @@ from evalkit.gate.verdict import Reason, SuiteVerdict
 from evalkit.metrics.evidence import check_soundness
 from evalkit.runner.cases import run_cases
 from evalkit.runner.spellings import join_spellings
+from evalkit.settings.checkout import git_output
 from evalkit.settings.suite import Suite, SuiteSettings
 
 _NOT_BY_RUNS = (":/", ":!reports", ":!.evalkit", ":/!*.pyc")  # all but what running a shard may change
@@ -74,16 +73,10 @@ def _options_digest(settings: SuiteSettings) -> str:
 
 def _identity(root: Path, goldset: Path) -> str:
     """Stands for the gold set and, in a git checkout, the commit with the edits to any of its files."""
-    commit = _git(root, "rev-parse", "HEAD")
+    commit = git_output(root, "rev-parse", "HEAD")
     # The plumbing command, which no user's settings reword.
     for paths in (_NOT_BY_RUNS, _CODE_IN_REPORTS) if commit else ():
-        if edits := _git(root, "diff-index", "-p", "--full-index", "HEAD", "--", *paths):
+        if edits := git_output(root, "diff-index", "-p", "--full-index", "HEAD", "--", *paths):
             commit += sha256(edits).hexdigest().encode()
     with goldset.open("rb") as file:
         return digest([file_digest(file, "sha256").hexdigest(), commit.decode().strip()])
-
-
-def _git(root: Path, *arguments: str) -> bytes:
-    with suppress(OSError):
-        return subprocess.run(["git", *arguments], cwd=root, capture_output=True).stdout
-    return b""

@@ -4,7 +4,6 @@ import click
 
 from evalkit.api.score import gate_run
 from evalkit.cli import options
-from evalkit.cli.gating import FILE
 from evalkit.cli.output import print_verdict
 from evalkit.core.files import shown
 from evalkit.core.run import Run
@@ -14,8 +13,8 @@ from evalkit.settings.project import load_project
 
 
 @click.command("compare", epilog="Example: evalkit compare reports/baselines/routing.jsonl run.jsonl")
-@click.argument("before", metavar="A", type=FILE)
-@click.argument("after", metavar="B", type=FILE)
+@click.argument("before", metavar="A", type=options.FILE)
+@click.argument("after", metavar="B", type=options.FILE)
 @click.option("--mode", type=click.Choice(["strict", "statistical"]), help="Override the suite's gate.mode.")
 @options.as_json
 def command(before: Path, after: Path, mode: str | None, as_json: bool) -> int:

@@ -20,8 +20,6 @@ from evalkit.gate.verdict import SuiteVerdict, Verdict
 if TYPE_CHECKING:
     from evalkit.report.html.cases import Traces
 
-FILE = click.Path(dir_okay=False, path_type=Path)
-
 gating_options = options.together(
     click.option("--baseline-ref", metavar="REF", help="Use this git ref's baseline and gate settings."),
     click.option(
@@ -29,8 +27,8 @@ gating_options = options.together(
         is_flag=True,
         help="With --baseline-ref: use this checkout's baseline and gate, and list how they differ.",
     ),
-    click.option("--junit", type=FILE, help="Write JUnit XML."),
-    click.option("--markdown", type=FILE, help="Write a summary for a pull request's comment."),
+    click.option("--junit", type=options.FILE, help="Write JUnit XML."),
+    click.option("--markdown", type=options.FILE, help="Write a summary for a pull request's comment."),
     options.as_json,
 )
 

@@ -2,7 +2,6 @@
 
 import re
 import shlex
-import subprocess
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import Any
 from evalkit.core.errors import bad_input
 from evalkit.core.files import read_text, shown
 from evalkit.providers.fields import pick
+from evalkit.settings.checkout import git_output
 
 _SIGNS = ("pyproject.toml", "setup.cfg", "requirements*", "Pipfile", "package.json", "*.py", "src", "*/*.py")
 _REQUIREMENTS = (
@@ -65,12 +65,7 @@ def default_branch(folder: Path) -> str:
 
 
 def _git(folder: Path, *arguments: str) -> str:
-    """Empty outside a repository, and without git."""
-    try:
-        done = subprocess.run(["git", *arguments], cwd=folder, capture_output=True, check=True)
-    except (OSError, subprocess.CalledProcessError):
-        return ""
-    return done.stdout.decode(errors="replace").rstrip("\r\n")
+    return git_output(folder, *arguments).decode(errors="replace").rstrip("\r\n")
 
 
 def _pyproject(folder: Path) -> dict[str, Any]:

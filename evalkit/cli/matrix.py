@@ -19,7 +19,7 @@ from evalkit.settings.project import load_project
 @click.option("--record", is_flag=True, help="Call the models for what the cassettes lack.")
 @click.option(
     "--html",
-    type=click.Path(dir_okay=False, path_type=Path),
+    type=options.FILE,
     help="Write a page that plots quality against cost.",
 )
 @click.option("--jobs", type=int, help="How many cases run at once.  [default: 1 in replay, 4 live]")

@@ -6,17 +6,18 @@ import click
 
 from evalkit.api.score import Options
 from evalkit.api.shards import score_merged
-from evalkit.cli.gating import FILE, Reports, gate_suites, gating_options
+from evalkit.cli import options
+from evalkit.cli.gating import Reports, gate_suites, gating_options
 from evalkit.core.saved_runs import read_runs
 
 
 @click.command("merge", epilog="Example: evalkit merge .evalkit/shards/*.jsonl")
-@click.argument("files", nargs=-1, required=True, type=FILE, metavar="SHARD...")
+@click.argument("files", nargs=-1, required=True, type=options.FILE, metavar="SHARD...")
 @click.option(
     "--suite", "suites", multiple=True, help="Gate this suite or gold set alone. Repeat it for several."
 )
 @gating_options
-@click.option("--save", type=FILE, help="Save the whole run, for `compare`.")
+@click.option("--save", type=options.FILE, help="Save the whole run, for `compare`.")
 def command(
     files: tuple[Path, ...],
     suites: tuple[str, ...],

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import wraps
+from pathlib import Path
 from typing import Any, TypeVar
 
 import click
@@ -10,6 +11,8 @@ import click
 from evalkit.settings.execution import Allowance, Execution
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+
+FILE = click.Path(dir_okay=False, path_type=Path)
 
 
 def together(*options: Callable[[Any], Any]) -> Callable[[_Function], _Function]:

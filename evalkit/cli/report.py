@@ -7,7 +7,6 @@ import click
 
 from evalkit.api.score import Options
 from evalkit.cli import options
-from evalkit.cli.gating import FILE
 from evalkit.cli.output import print_json, print_text
 from evalkit.cli.progress import progress_bar
 from evalkit.replay.player import Mode
@@ -32,7 +31,7 @@ def _parse_moment(context: click.Context, parameter: click.Parameter, day: datet
 @click.command("report", epilog="Example: evalkit report --live --traffic logs/answers.jsonl")
 @options.live
 @click.option("--fail-on-alarm", is_flag=True, help="Exit 1 if an alarm is raised.")
-@click.option("--traffic", type=FILE, help="Judge a sample of this log's last seven days.")
+@click.option("--traffic", type=options.FILE, help="Judge a sample of this log's last seven days.")
 @click.option(
     "--sample", "size", type=click.IntRange(1, 100_000), help="Rows of traffic to judge.  [default: 100]"
 )
@@ -46,7 +45,9 @@ def _parse_moment(context: click.Context, parameter: click.Parameter, day: datet
 @click.option(
     "--timezone", "zone", callback=_parse_zone, help="Of logged times without an offset.  [default: UTC]"
 )
-@click.option("--candidates", type=FILE, help="Add the worst of the traffic to this file, to be labelled.")
+@click.option(
+    "--candidates", type=options.FILE, help="Add the worst of the traffic to this file, to be labelled."
+)
 @click.option(
     "--keep-personal-data",
     is_flag=True,

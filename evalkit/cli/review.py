@@ -15,13 +15,11 @@ from evalkit.replay.player import Mode
 from evalkit.report.calibration import render_calibration
 from evalkit.settings.project import load_project
 
-_FILE = click.Path(dir_okay=False, path_type=Path)
-
 
 @click.command("review", epilog="Example: evalkit review answers --output review.html")
 @click.argument("name", metavar="SUITE")
-@click.option("--output", type=_FILE, help="Write a page (.html) or a workbook (.xlsx) to label in.")
-@click.option("--apply", "returned", type=_FILE, help="Apply what the page saved, or the workbook.")
+@click.option("--output", type=options.FILE, help="Write a page (.html) or a workbook (.xlsx) to label in.")
+@click.option("--apply", "returned", type=options.FILE, help="Apply what the page saved, or the workbook.")
 @click.option("--by", "reviewer", metavar="NAME", help="Who reviewed it, which a calibration will say.")
 @click.option("--record", is_flag=True, help="Call the model for what is not recorded, and record it.")
 @options.target

@@ -10,7 +10,7 @@ from msgspec import structs
 from evalkit.api.score import Options
 from evalkit.api.selection import Selection, score_and_remember
 from evalkit.cli import options
-from evalkit.cli.gating import FILE, Reports, gate_suites, gating_options
+from evalkit.cli.gating import Reports, gate_suites, gating_options
 from evalkit.cli.progress import progress_bar
 from evalkit.replay.player import Mode
 
@@ -35,9 +35,9 @@ def _parse_shard(
 @options.live
 @options.execution
 @gating_options
-@click.option("--html", type=FILE, help="Write the run as one web page, with every trace.")
-@click.option("--save", type=FILE, help="Save the run, for `compare` and `merge`.")
-@click.option("--save-outputs", type=FILE, help="Save each case's input and output, for `pairwise`.")
+@click.option("--html", type=options.FILE, help="Write the run as one web page, with every trace.")
+@click.option("--save", type=options.FILE, help="Save the run, for `compare` and `merge`.")
+@click.option("--save-outputs", type=options.FILE, help="Save each case's input and output, for `pairwise`.")
 @click.option(
     "--shard", metavar="I/N", callback=_parse_shard, help="Run one part of each suite, for `merge`."
 )

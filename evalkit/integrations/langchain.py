@@ -33,6 +33,9 @@ from evalkit.tracing.spans import (
 _MESSAGE_TYPES = ("human", "ai", "system", "tool", "remove", "AIMessageChunk")
 _INCIDENTAL = {"id", "tool_call_id", "call_id", "tool_use_id", "response_metadata", "usage_metadata"}
 _USERS_OWN = ("args", "input", "artifact")  # in these an `id` means something
+# Importing LangChain defines its middleware's tools, which are the target's only if a graph holds them.
+# A StructuredTool without a function only carries structured output.
+_NOBODYS = ("langchain.agents.", "langchain_core.tools.structured")
 
 # The tool that is running, with its span until the stand-ins have been asked, and with None after that.
 _running: ContextVar[tuple[Any, ExecutedTool | None]] = ContextVar("evalkit_langchain", default=(None, None))
@@ -79,10 +82,7 @@ def _define(tool: Any, base: Any) -> None:
             vars(tool)[name] = held.__wrapped__
     function = vars(tool).get("func") or vars(tool).get("coroutine") or type(tool)
     ever_defined.add(tool.name)
-    # Importing LangChain defines its middleware's tools, which are the target's only if a graph holds them.
-    if not has_plain_name(function) and not str(getattr(function, "__module__", "")).startswith(
-        "langchain.agents."
-    ):
+    if not has_plain_name(function) and not str(getattr(function, "__module__", "")).startswith(_NOBODYS):
         define_tool(tool.name, function)
 
 

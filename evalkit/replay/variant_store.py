@@ -1,27 +1,38 @@
 """A variant's cassettes, which play the suite's recordings too and never change them."""
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from evalkit.replay.cassette import Cassette
 from evalkit.replay.recording import Recording
 from evalkit.replay.redaction import Secrets
 from evalkit.replay.store import SHARED, CassetteStore
+from evalkit.replay.swap import Swap
+from evalkit.settings.variants import Variant
+
+_ADDRESS = re.compile(r"(URL|API_BASE|ENDPOINT|HOST)$", re.IGNORECASE)
 
 
 class VariantStore(CassetteStore):
     def __init__(
-        self,
-        folder: Path,
-        normalise: Sequence[str],
-        secrets: Secrets,
-        suite_folder: Path,
-        may_borrow: Callable[[Recording], bool],
+        self, normalise: Sequence[str], secrets: Secrets, suite_folder: Path, variant: Variant
     ) -> None:
-        super().__init__(folder, normalise, secrets)
-        self.folders = [folder, suite_folder]
-        self.may_borrow = may_borrow
+        super().__init__(variant.cassettes, normalise, secrets)
+        self.folders = [self.folder, suite_folder]
+        self.swap = Swap(variant.model, variant.base_url, {*variant.env.values()})
+        self._variant = variant
         self._suite = CassetteStore(suite_folder, normalise)
+
+    def may_borrow(self, recording: Recording) -> bool:
+        """Whether the suite's recording may answer. One name may be two models at two addresses."""
+        if recording.judge or recording.request.kind != "chat":
+            return True
+        recorded_at, env = recording.request.base_url, self._variant.env
+        if self._variant.base_url is not None:
+            return self.swap.address(recorded_at) == recorded_at
+        named = [value for name, value in env.items() if _ADDRESS.search(name) or "://" in value[:8]]
+        return not named or any(f"{value.rstrip('/')}/" in f"{recorded_at}/" for value in named)
 
     def open(self, path: Path, case_id: str | None = None) -> Cassette:
         return _Borrowing(path, self, case_id, self._suite.open(self._suite.folder / path.name))

@@ -1,7 +1,6 @@
 """Watches which data files a target reads, since any of them may be a cache that spares it a call."""
 
 import os
-import subprocess
 import sys
 import time
 from collections.abc import Collection
@@ -9,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from evalkit.settings.checkout import INSTALLED_FOLDERS
+from evalkit.settings.checkout import INSTALLED_FOLDERS, git_output
 
 _CODE_AND_SETTINGS = (".py", ".pyc", ".toml", ".ini", ".env")
 _SYSTEM = ("/dev", "/etc", "/proc", "/sys", "/usr", "/System", sys.prefix, sys.base_prefix)
@@ -53,10 +52,7 @@ def watch_reads(root: Path, known: Collection[Path]) -> set[Path]:
 
 def untracked(paths: Collection[Path], root: Path) -> list[Path]:
     """The files that a fresh checkout would lack. Outside a git repository, that is all of them."""
-    listed = b""
-    if paths:
-        with suppress(OSError):
-            listed = subprocess.run(["git", "ls-files", "-z", ":/"], cwd=root, capture_output=True).stdout
+    listed = git_output(root, "ls-files", "-z", ":/") if paths else b""
     tracked = {os.path.normpath(root / os.fsdecode(name)) for name in listed.split(b"\0")}
     return sorted(path for path in paths if str(path) not in tracked)
 

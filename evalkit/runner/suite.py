@@ -146,11 +146,9 @@ def new_session(suite: Suite, mode: Mode, limiter: Limiter) -> Session:
     swap = None
     if variant := suite.variant:
         from evalkit.replay.variant_store import VariantStore
-        from evalkit.runner.variants import may_borrow, swap_of
 
-        swap = swap_of(variant)
-        lender, borrows = replace(suite, variant=None).cassettes, partial(may_borrow, variant)
-        store = VariantStore(suite.cassettes, settings.normalise, secrets, lender, borrows)
+        store = VariantStore(settings.normalise, secrets, replace(suite, variant=None).cassettes, variant)
+        swap = store.swap
     network = Network(Hosts(settings.allow_hosts, store.model_base_urls), settings.timeout, limiter)
     network.swap = swap
     network.commands = settings.allow_commands

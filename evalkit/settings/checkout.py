@@ -60,6 +60,15 @@ def refuse_stale_copies(site: Site, folders: list[Path]) -> None:
         compared.add(name)
 
 
+def git_output(folder: Path, *arguments: str) -> bytes:
+    """Empty where the command fails, as outside a repository, and without git."""
+    import subprocess
+
+    with suppress(OSError, subprocess.CalledProcessError):
+        return subprocess.run(["git", *arguments], cwd=folder, capture_output=True, check=True).stdout
+    return b""
+
+
 def is_under_tests(folder: Path, root: Path) -> bool:
     parts = folder.relative_to(root).parts if folder.is_relative_to(root) else [folder.name]
     return folder.name not in INSTALLED_FOLDERS and ("test" in parts or "tests" in parts)
