@@ -82,6 +82,18 @@ def test_failed_runs_what_is_still_wrong(tagged):
     assert tagged.read(".evalkit/last-run/.gitignore") == "*\n"
 
 
+def test_a_narrowed_run_reads_its_gold_set_once(tagged):
+    counting = """
+        import sys
+        from evalkit import cli
+        opened = []
+        sys.addaudithook(lambda event, given: event == "open" and opened.append(str(given[0])))
+        cli.run(["score", "--case", "two"])
+        print(sum(name.endswith("goldsets/routing.jsonl") for name in opened))
+    """
+    assert tagged.python(tagged.write("count.py", counting)).out.split()[-1] == "1"
+
+
 def test_failed_runs_all_once_the_wrong_case_is_removed(tagged):
     tagged.run("score", code=0)
     tagged.goldset("routing", [routed("one"), routed("two")])
