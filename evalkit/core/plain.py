@@ -10,6 +10,7 @@ from hashlib import blake2b
 from typing import Any
 
 from evalkit.core.files import MAX_NESTING
+from evalkit.core.quick_json import encoded, in_key_order, is_as_json_writes
 
 # Half the limit on files, which leaves room for whatever the value is stored inside.
 _MAX_DEPTH = MAX_NESTING // 2
@@ -22,7 +23,12 @@ to_json = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
 
 def digest(data: Any, size: int = 8) -> str:
     """`size` bytes, in hex, that stand for plain data."""
-    return blake2b(canonical(data).encode(errors="surrogatepass"), digest_size=size).hexdigest()
+    return blake2b(canonical_bytes(data), digest_size=size).hexdigest()
+
+
+def canonical_bytes(data: Any) -> bytes:
+    text = encoded(data, in_key_order)
+    return text if is_as_json_writes(text) else canonical(data).encode(errors="surrogatepass")
 
 
 def plain(value: Any, _parents: tuple[int, ...] = ()) -> Any:

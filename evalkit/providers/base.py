@@ -8,9 +8,10 @@ from datetime import datetime
 from typing import Any, Literal
 
 from evalkit.core.billing import Units
+from evalkit.core.plain import digest
 from evalkit.core.trace import Prompt, ToolCall
 from evalkit.providers.fields import pick
-from evalkit.providers.response import Payload, Response, data_of, payload_digest
+from evalkit.providers.response import Payload, Response, Schemas, data_of
 
 Json = dict[str, Any]
 # "other" is a model that reranks, draws or speaks. A "utility" call is free: a moderation, a count, a poll.
@@ -18,6 +19,7 @@ Kind = Literal["chat", "embedding", "other", "utility", "http"]
 
 PLACEHOLDER = "evalkit-replay-needs-no-key-0"
 
+_SYSTEM_ROLES = ("system", "developer")
 _CHOICES = {"none": "none", "required": "any", "any": "any", "function": "named", "tool": "named"}
 # Services report these with a 400 as often as with a status of their own.
 _NOT_THE_REQUESTS_FAULT = (
@@ -30,7 +32,7 @@ _NOT_THE_REQUESTS_FAULT = (
 _ERROR_FIELDS = ("code", "type", "status", "message", "detail")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Reply:
     """What a model said, and the tokens that it counted."""
 
@@ -129,8 +131,8 @@ class Provider:
             return {key: data[key] for key in data if key not in self.serial_fields} if is_object else data
 
         if "events" in response.payload:
-            return payload_digest([said(data_of(event)) or event for event in response.payload["events"]])
-        return payload_digest(said(response.body) if isinstance(response.body, dict) else response.payload)
+            return digest([said(data_of(event)) or event for event in response.payload["events"]])
+        return digest(said(response.body) if isinstance(response.body, dict) else response.payload)
 
     def error(self, response: Response) -> Any:
         """The error that the response's body reports, or None."""
@@ -230,10 +232,15 @@ def chat_prompt(body: Json, messages_field: str, system_field: str = "system") -
     given = body.get(messages_field, body)
     *earlier, last = given if isinstance(given, list) and given else [given]
     system = [body[system_field]] if body.get(system_field) else []
-    system += [each for each in earlier if pick(each, str, "role") in ("system", "developer")]
-    tools = list(map(_tool_name, pick(body, list, "tools") or ()))
+    system += [each for each in earlier if isinstance(each, dict) and each.get("role") in _SYSTEM_ROLES]
+    offered = pick(body, list, "tools") or []
+    tools = [*offered.once(_tool_names)] if isinstance(offered, Schemas) else _tool_names(offered)
     choice = pick(body, str, "tool_choice") or pick(body, str, "tool_choice", "type")
     return Prompt(system, last, tools, _CHOICES.get(choice, "auto"))
+
+
+def _tool_names(tools: list[Any]) -> list[str]:
+    return list(map(_tool_name, tools))
 
 
 def _tool_name(tool: Any) -> str:

@@ -11,18 +11,19 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from hashlib import blake2b
 from http import HTTPStatus
 from textwrap import shorten
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import msgspec
 
 from evalkit.core.files import is_nested_too_deeply
-from evalkit.core.plain import digest, to_json
+from evalkit.core.plain import to_json
+from evalkit.core.quick_json import encoded, is_as_json_writes
 from evalkit.providers import aws_events
 
 Payload = Mapping[str, Any]
+_Result = TypeVar("_Result")
 
 MAX_BODY_BYTES = 64_000_000
 
@@ -37,9 +38,25 @@ _EVENT_DATA = re.compile(r"(?:^data: ?|\A(?=\{))(.*?)\r?$", re.MULTILINE)
 _JSON_ATOM = re.compile(r'"(?:[^"\\]++|\\.)*+"|[^\s"{}\[\],:]++')
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
 _REASONS = {each.value: each.phrase for each in HTTPStatus}
-_DIGITS_AS_ZERO = bytes.maketrans(b"123456789", b"000000000")
-_EXPONENT = re.compile(rb"0e[-+]?0+(?:[,\]}]|$)")
 _LONGEST_REMEMBERED = 200_000
+
+
+class Schemas(list[Any]):
+    """A request's tools as they were parsed. Calls share them, and so what is worked out from them."""
+
+    def __init__(self, tools: Iterable[Any]) -> None:
+        super().__init__(tools)
+        self._known: dict[Callable[..., Any], Any] = {}
+
+    def once(self, function: Callable[[list[Any]], _Result]) -> _Result:
+        if function not in self._known:
+            self._known[function] = function(self)
+        result: _Result = self._known[function]
+        return result
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy may be changed, so it is a plain list."""
+        return list, ([*self],)
 
 
 def payload_of(content: bytes, content_type: str = "", *, is_request: bool = False) -> Payload:
@@ -70,13 +87,14 @@ def _parsed_with_tools(content: bytes) -> dict[str, Any] | None:
         return None
     if not 0 < len(tools := fields.get("tools", b"")) <= _LONGEST_REMEMBERED:
         return None
-    held, rest = _parsed_once(b"[%b]" % tools), parsed(msgspec.json.encode(fields | {"tools": None}).decode())
-    return None if held is None or rest is None else rest | {"tools": held[0]}
+    held, rest = _parsed_once(bytes(tools)), parsed(msgspec.json.encode(fields | {"tools": None}).decode())
+    return None if held is None or rest is None else rest | {"tools": held}
 
 
 @lru_cache(maxsize=32)
-def _parsed_once(content: bytes) -> Any:
-    return parsed(content.decode())
+def _parsed_once(content: bytes) -> "Schemas | None":
+    held = parsed(f"[{content.decode()}]")  # as deep as they are in the request
+    return Schemas(held[0]) if held and isinstance(held[0], list) else None
 
 
 def parsed(text: str) -> Any:
@@ -102,38 +120,6 @@ def _finite(text: str) -> float:
 _decode = json.JSONDecoder(parse_constant=_finite, parse_float=_finite).decode
 _encode = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":")).encode
 _decode_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
-_encode_sorted = msgspec.json.Encoder(order="sorted").encode
-
-
-def payload_digest(data: Any, size: int = 8) -> str:
-    """What `digest` gives for a payload or a part of one, in a fifth of the time."""
-    text = _quick_json(data, _encode_sorted)
-    hashed = _hashed if len(text) <= _LONGEST_REMEMBERED else _hashed.__wrapped__
-    return hashed(text, size) or digest(data, size)
-
-
-@lru_cache(maxsize=64)  # a request comes twice: from its cassette, and from the agent
-def _hashed(text: bytes, size: int) -> str | None:
-    return blake2b(text, digest_size=size).hexdigest() if _is_as_json_writes(text) else None
-
-
-def _quick_json(data: Any, encode: Callable[[Any], bytes] = msgspec.json.encode) -> bytes:
-    """Empty if msgspec refuses the data, as for a lone surrogate. A payload's numbers are all finite."""
-    try:
-        return encode(data)
-    except (TypeError, ValueError, OverflowError):
-        return b""
-
-
-def _is_as_json_writes(text: bytes) -> bool:
-    """msgspec and `json` differ only in how they spell floats under 0.0001, and from 1e16."""
-    return bool(text) and b"0.0000" not in text and not _EXPONENT.search(text.translate(_DIGITS_AS_ZERO))
-
-
-def may_hold(data: Any, *clues: bytes) -> bool:
-    """False if the JSON of `data` has none of these, which is known far sooner than by walking it."""
-    text = _quick_json(data)
-    return not text or any(map(text.__contains__, clues))
 
 
 def data_of(event: str) -> Any:
@@ -161,7 +147,7 @@ def typed_events(events: Iterable[dict[str, Any]]) -> Payload:
 
 
 def _compact(data: Any) -> bytes:
-    if _is_as_json_writes(text := _quick_json(data)):
+    if is_as_json_writes(text := encoded(data)):
         return text
     # A lone surrogate becomes the escape that JSON reads back as the same character.
     return _encode(data).encode(errors="backslashreplace")

@@ -5,16 +5,18 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache, partial
+from hashlib import blake2b
 from itertools import islice, zip_longest
 from typing import Any
 
 import msgspec
 
-from evalkit.core.plain import canonical
+from evalkit.core.plain import canonical, canonical_bytes, digest
+from evalkit.core.quick_json import encoded, in_key_order, is_as_json_writes
 from evalkit.core.scrubber import HIDDEN, PLACEHOLDER, shortened
 from evalkit.core.trace import ToolCall
 from evalkit.providers.request import Request
-from evalkit.providers.response import payload_digest
+from evalkit.providers.response import Schemas
 from evalkit.replay.placeholders import VARIES, with_texts
 from evalkit.replay.tool_results import changed_in_messages, changed_in_text
 from evalkit.replay.tools import tool_of
@@ -39,6 +41,8 @@ _TOOL_RESULT_FIELDS = ("functionResponse", "function_response", "toolResult", "t
 _SENT_AGAIN = frozenset({"tools", "toolConfig", "content", "system", "instructions", "systemInstruction"})
 _MOST_REMEMBERED = 128
 _LONGEST_REMEMBERED = 100_000
+_KEY_BYTES = 16
+_GAP = b"\0"  # which JSON never holds
 
 _OPENING = "made a call that is not in its cassette."
 _KEEP_KEYS = "A key that other machines lack or change must come from an environment variable."
@@ -67,7 +71,13 @@ class Matcher:
         self._blank_json = lru_cache(_MOST_REMEMBERED)(self._blank_new_json)
 
     def key(self, request: Request) -> str:
-        return payload_digest(self.matched_part(request), size=16)
+        part = self.matched_part(request)
+        body = part.get("body")
+        if isinstance(body, dict) and isinstance(tools := body.get("tools"), Schemas):
+            rest = encoded(part | {"body": body | {"tools": msgspec.Raw(_GAP)}}, in_key_order)
+            if len(rest) <= _LONGEST_REMEMBERED and (key := _key_with(rest, tools.once(canonical_bytes))):
+                return key
+        return digest(part, _KEY_BYTES)
 
     def matched_part(self, request: Request) -> dict[str, Any]:
         part = {"method": request.method, "path": request.path, **request.payload}
@@ -103,6 +113,13 @@ class Matcher:
 
     def _blank_new_json(self, text: bytes, patterns: _Patterns) -> Any:
         return self._blank(msgspec.json.decode(text), patterns)
+
+
+@lru_cache(maxsize=64)  # a request comes twice: from its cassette, and from the agent
+def _key_with(rest: bytes, tools: bytes) -> str | None:
+    """The digest of a request whose tools, which are most of it, were written once for all calls."""
+    is_exact = is_as_json_writes(rest)
+    return blake2b(rest.replace(_GAP, tools), digest_size=_KEY_BYTES).hexdigest() if is_exact else None
 
 
 def _blanked(text: str, patterns: Sequence[re.Pattern[str]]) -> str:

@@ -17,7 +17,8 @@ from typing import Any
 
 from evalkit.core.files import is_nested_too_deeply
 from evalkit.core.plain import to_json
-from evalkit.providers.response import data_of, may_hold
+from evalkit.core.quick_json import may_hold
+from evalkit.providers.response import data_of
 from evalkit.replay.stored_text import NAME, name_of
 
 _MARKS = frozenset({"$text", "$same", "$join", "$event"})

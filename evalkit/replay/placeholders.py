@@ -24,9 +24,9 @@ from urllib.parse import unquote, unquote_plus
 from evalkit.core import credentials
 from evalkit.core.files import contents
 from evalkit.core.plain import to_json
+from evalkit.core.quick_json import may_hold
 from evalkit.core.scrubber import HIDDEN, PLACEHOLDER, Scrubber
 from evalkit.providers.base import PLACEHOLDER as STAND_IN
-from evalkit.providers.response import may_hold
 
 VARIES = "<varies>"  # what a normaliser leaves
 

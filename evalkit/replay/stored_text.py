@@ -8,6 +8,7 @@ from typing import Any
 from evalkit.core.errors import bad_input
 from evalkit.core.files import parse_json, read_text, shown, write_verbatim
 from evalkit.core.plain import digest, to_json
+from evalkit.providers.response import Schemas
 
 FOLDER = "_text"
 NAME = "[0-9a-f]{16}"
@@ -47,7 +48,7 @@ def _read(folder: Path, name: str) -> Any:
         case {"lines": list(lines)} if name_of(text := "".join(map(str, lines))) == name:
             return text
         case {"json": value} if name_of(value) == name:
-            return value
+            return Schemas(value) if isinstance(value, list) else value
     raise bad_input(shown(path), "this stored text was changed after it was recorded", NEXT_STEP)
 
 

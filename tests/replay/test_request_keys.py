@@ -1,6 +1,7 @@
 """Baselines store requests' keys, so quick JSON and remembered parts of a request must not change one."""
 
 import json
+from copy import deepcopy
 from hashlib import blake2b
 
 import httpx
@@ -48,6 +49,13 @@ def check(tools):
 def test_a_request_is_read_keyed_and_written_as_the_json_module_would(tools):
     check(tools)
     check([tools])
+
+
+def test_a_changed_copy_of_shared_tools_has_its_own_key():
+    request = chat(tools=[{"name": "look_up"}])
+    before, copy = Matcher().key(request), deepcopy(request)
+    copy.body["tools"][0]["name"] = "refund"
+    assert Matcher().key(copy) == Matcher().key(chat(tools=[{"name": "refund"}])) != before
 
 
 def test_values_that_python_takes_for_equal_keep_their_own_keys():
