@@ -13,6 +13,7 @@ from urllib.parse import quote, quote_plus, unquote, unquote_plus
 
 from evalkit.core import credentials
 from evalkit.core.credentials import BLOB, RULES, SHORTEST_BLOB, Naming, Rule
+from evalkit.core.quick_json import encoded
 from evalkit.core.root import find_root
 
 HIDDEN = "REDACTED"
@@ -125,7 +126,13 @@ class Scrubber:
 
     def may_hide(self, json_text: str) -> bool:
         """A quick test, which is false only if `clean` would change none of the strings in this JSON."""
-        return bool(self.redact or _clues_in(json_text) or next(self._known_in(json_text), None))
+        # A value that was escaped in a string is escaped again here, and no longer spelled as it is known.
+        return bool(self.redact or "\\\\" in json_text or _clues_in(json_text)) or self._has_known(json_text)
+
+    def clean_if_needed(self, data: Any) -> Any:
+        """`clean` for small plain data. Most has nothing to hide, and is returned as it is."""
+        text = encoded(data).decode()
+        return data if text and not self.may_hide(text) else self.clean(data)
 
     def clean(self, data: Any, place: Place = Place.PROSE, mark: Mark = _plainly) -> Any:
         """Plain data with each credential replaced by its `mark`."""
@@ -165,8 +172,9 @@ class Scrubber:
 
     def _may_hold_one(self, text: str) -> bool:
         """False for most short text, which then needs no closer look."""
-        if self.redact or _may_have_blob(text) or _search(text, False):
-            return True
+        return bool(self.redact or _may_have_blob(text) or _search(text, False)) or self._has_known(text)
+
+    def _has_known(self, text: str) -> bool:
         if len(self._spellings) <= _FEW_VALUES:
             return any(map(text.__contains__, list(self._spellings)))
         return next(self._known_in(text), None) is not None
@@ -323,8 +331,13 @@ def _compiled(rule: Rule) -> re.Pattern[str]:
     return re.compile(rule.pattern, re.ASCII)
 
 
-def _clues_in(text: str) -> set[str]:
-    return set(filter(text.lower().__contains__, _CLUES))
+def _clues_in(text: str) -> frozenset[str]:
+    return (_find_clues if len(text) <= _SHORT_TEXT else _find_clues.__wrapped__)(text)
+
+
+@lru_cache(maxsize=512)  # a router gives the same few outputs again and again
+def _find_clues(text: str) -> frozenset[str]:
+    return frozenset(filter(text.lower().__contains__, _CLUES))
 
 
 def _any_name(entries: Iterable[str]) -> Callable[[str], bool]:
@@ -371,7 +384,8 @@ output = _Output()
 
 def scrub(data: Any) -> Any:
     """Users' text or plain data, with its credentials hidden."""
-    return output.scrubber.clean(data)
+    scrubber = output.scrubber
+    return scrubber.clean(data) if isinstance(data, str) else scrubber.clean_if_needed(data)
 
 
 def scrub_strings(data: Any) -> Any:

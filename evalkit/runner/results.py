@@ -209,7 +209,7 @@ def _shown(turn: Case, output: Mapping[str, Any], loaded: LoadedSuite) -> dict[s
         shown["answer"] = as_text(shown["answer"])
     if "state" in turn.expected and isinstance(state := output.get("state"), dict):
         shown["state"] = {key: state[key] for key in turn.expected["state"] if key in state}
-    return {key: _cut(value) for key, value in loaded.session.store.secrets.clean(shown).items()}
+    return {key: _cut(value) for key, value in loaded.session.store.secrets.clean_if_needed(shown).items()}
 
 
 def _cut(value: Any) -> Any:
@@ -276,8 +276,7 @@ def _step_digest(step: Step) -> StepDigest:
         _digest_of(sorted(call.request_digest for call in step.calls)),
         _digest_of(sorted(_replies(step.calls))),
         # A short digest of a password would let anyone test guesses at it.
-        {key: digest(value, _SHORT) for key, value in scrub(plain(step.writes)).items()}
-        | _tool_digests(step),
+        {key: digest(value, _SHORT) for key, value in _hidden(step.writes).items()} | _tool_digests(step),
         step.error is not None,
     )
 
@@ -293,11 +292,15 @@ def _tool_digests(step: Step) -> dict[str, str]:
                 runs.append((asked.name, asked.arguments, [message]))
     by_name: dict[str, list[tuple[str, str]]] = {}
     for name, given, gave in runs:
-        by_name.setdefault(name, []).append((digest(scrub(plain(given))), digest(scrub(plain(gave)))))
+        by_name.setdefault(name, []).append((digest(_hidden(given)), digest([*map(_hidden, gave)])))
     return {
         name + CALLED: " ".join(digest(side, _SHORT) for side in zip(*sorted(pairs), strict=True))
         for name, pairs in by_name.items()
     }
+
+
+def _hidden(value: Any) -> Any:
+    return scrub(plain(value))
 
 
 def _preview(case: Case) -> str:

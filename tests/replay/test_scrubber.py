@@ -92,6 +92,20 @@ def test_a_known_value_never_survives(text, others):
     assert drawn(0) not in scrubber.clean(text)
 
 
+@pytest.mark.parametrize("plant", [*IN_TEXT.values(), *IN_DATA.values()], ids=[*IN_TEXT, *IN_DATA])
+def test_the_quick_test_passes_over_no_credential(plant):
+    key = drawn(1)
+    assert key not in json.dumps(Scrubber().clean_if_needed({"answer": plant(key)}))
+
+
+@pytest.mark.parametrize("value", ["Zürich-4711-Bern", 'Ab1"cd\\efG2h', "Tab\t4711<Bern>"])
+@pytest.mark.parametrize("spell", [str, json.dumps, quote])
+def test_the_quick_test_passes_over_no_spelling_of_a_known_value(value, spell):
+    scrubber = Scrubber()
+    scrubber.learn(value)
+    assert scrubber.clean_if_needed([spell(value)])[0].strip('"') == "REDACTED"
+
+
 WORDS = st.sampled_from(
     ["task", "sk", "risk", "key", "token", "desk", "q3", "2024", "learn", "asia", "hf", "v2"]
 )
