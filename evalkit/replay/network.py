@@ -190,7 +190,7 @@ def _split(entry: str) -> tuple[str, int | None]:
     return entry.strip("[]"), None
 
 
-@dataclass
+@dataclass(eq=False)
 class Network:
     """What the players of one run share about live calls."""
 

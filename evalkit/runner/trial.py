@@ -67,7 +67,7 @@ class TrialRunner:
         if self.case.tool_results or self.player.network.recorded_tools.names:
             self.player.tools.check_held = self._check_held
         try:
-            with guard.running(self.player), ExitStack() as stack:
+            with guard.Running(self.player), ExitStack() as stack:
                 self._converse(stack)
                 self._score()
         finally:

@@ -103,7 +103,7 @@ class _Startup(Player):
     def active(self) -> Iterator[Player]:
         self._depth += 1
         try:
-            with super().active(), cases.running(self):
+            with super().active(), cases.Running(self):
                 yield self
         finally:
             self._depth -= 1

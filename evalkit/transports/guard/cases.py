@@ -32,17 +32,11 @@ class _Note(NamedTuple):
     processes: tuple[int, ...] = ()  # of a refusal that no case has claimed
 
 
-class _Running(Struct, eq=False):
-    player: Player
-    origins: set[int]  # its thread, and the processes that it started
-    unread: list[_Note] = []
-
-
 class _State(Struct):
     lock: threading.RLock = field(default_factory=threading.RLock)
     sessions: list[Mode] = []
     replays: list[Network] = []  # the last one's hosts hold in the kernel
-    running: list[_Running] = []
+    running: "list[Running]" = []
     ownerless: list[_Note] = []
     children: dict[int, str] = {}  # by pid, the case that started it
     refused: set[tuple[Player, Place]] = set()
@@ -78,26 +72,33 @@ def guarding(network: Network, mode: Mode) -> Iterator[None]:
                 _state.ownerless, _state.children, _state.refused, _state.running = [], {}, set(), []
 
 
-@contextmanager
-def running(player: Player) -> Iterator[None]:
+class Running:
     """The time of one trial on this thread, or of the target's import."""
-    entry = _Running(player, {threading.get_native_id()})
-    with _state.lock:
-        _read_journal()
-        _state.running.append(entry)
-        # `record` replays what it has recorded, within one session.
-        if (player.mode is Mode.REPLAY) != _is_among(player.network, _state.replays):
-            _set_replaying(player.network, player.mode is Mode.REPLAY)
-    if player.case_id is not None and threading.current_thread() is not threading.main_thread():
-        adopt_thread()
-        seal_thread()
-    try:
-        yield
-    finally:
+
+    def __init__(self, player: Player) -> None:
+        self.player = player
+        self.origins = {threading.get_native_id()}  # its thread, and the processes that it started
+        self.unread: list[_Note] = []
+
+    def __enter__(self) -> None:
+        player = self.player
         with _state.lock:
-            collect(player)
-            _state.running = [each for each in _state.running if each is not entry]
-            if player.case_id is None:
+            _read_journal()
+            _state.running.append(self)
+            # `record` replays what it has recorded, within one session.
+            if (player.mode is Mode.REPLAY) != (player.network in _state.replays):
+                _set_replaying(player.network, player.mode is Mode.REPLAY)
+        needs_seal = player.case_id is not None and not kernel.is_sealed()
+        if needs_seal and threading.current_thread() is not threading.main_thread():
+            adopt_thread()
+            seal_thread()
+
+    def __exit__(self, *_: object) -> None:
+        with _state.lock:
+            collect(self.player)
+            if self in _state.running:  # not if it hung, and outlived its session
+                _state.running.remove(self)
+            if self.player.case_id is None:
                 _tell_rules()  # the import may have loaded a model's address from a `.env` file
 
 
@@ -224,10 +225,6 @@ def _is_any_child_busy() -> bool:
     alive = [pid for pid in list(_state.children) if procfs.read(f"{pid}/stat")]
     calls = seccomp.machine()
     return bool(alive and calls and procfs.is_busy(alive, calls.sending))
-
-
-def _is_among(network: Network, networks: list[Network]) -> bool:
-    return any(each is network for each in networks)
 
 
 def _set_replaying(network: Network, replays: bool) -> None:

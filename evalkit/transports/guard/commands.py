@@ -2,7 +2,6 @@
 
 import os
 import re
-import sys
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from fnmatch import fnmatchcase
@@ -15,7 +14,7 @@ from weakref import WeakSet
 from evalkit.replay.context import find_player
 from evalkit.replay.player import Player
 from evalkit.transports.guard import cases, kernel
-from evalkit.transports.guard.hooks import before
+from evalkit.transports.guard.hooks import before, on_audit
 from evalkit.transports.guard.refusals import Refusal
 from evalkit.transports.imports import when_imported
 from evalkit.transports.redirect import redirect
@@ -44,7 +43,7 @@ _workers: "WeakSet[Any]" = WeakSet()  # of multiprocessing, started in a replay
 
 
 def install() -> None:
-    sys.addaudithook(_audit)
+    on_audit([*_EVENTS, "os.system"], _audit)
     os.system = _sealed(os.system)
     for module in _PROBES:
         when_imported(module, _patch_probes)
@@ -75,7 +74,7 @@ def _is_allowed(name: str, player: Player) -> bool:
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
     if event in _EVENTS:
         check(*(arguments[at] for at in _EVENTS[event]))
-    elif event == "os.system":
+    else:
         check_shell(arguments[0])
 
 

@@ -16,6 +16,7 @@ from weakref import WeakKeyDictionary, WeakSet
 from evalkit.replay.context import find_player
 from evalkit.replay.player import Mode, Player
 from evalkit.transports.guard import cases, kernel, procfs
+from evalkit.transports.guard.hooks import on_audit
 from evalkit.transports.guard.places import Place, can_be_bound, is_same_server, is_the_systems, unix_place
 from evalkit.transports.guard.refusals import Refusal
 
@@ -30,7 +31,7 @@ _native: "WeakKeyDictionary[Any, list[Place]]" = WeakKeyDictionary()  # by the o
 def install() -> None:
     import _socket
 
-    sys.addaudithook(_audit)
+    on_audit(_EVENTS, _audit)
     _socket.getaddrinfo = _remembering_names(_past_the_kernel(_socket.getaddrinfo))
     for name in _OTHER_LOOKUPS:
         setattr(socket, name, _past_the_kernel(getattr(socket, name)))
@@ -75,8 +76,6 @@ def place_of(address: Any) -> Place | None:
 
 
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
-    if event not in _EVENTS:
-        return
     player = find_player()
     refuses = player is not None and (player.mode is Mode.REPLAY or player.closed)
     if event in _SENDING:
