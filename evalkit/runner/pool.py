@@ -11,7 +11,8 @@ from evalkit.runner.interrupts import Abandoned, abandon_blocked_loops, interrup
 from evalkit.runner.trial import TrialRunner
 from evalkit.targets.main_thread import act_as_main_thread
 
-_WATCH_EVERY = 0.05
+_LOOKS_PER_TIMEOUT = 100  # each look for a case that hangs interrupts those that run
+_SHORTEST_WAIT, _LONGEST_WAIT = 0.05, 0.5
 
 
 class _Job(Struct, eq=False):
@@ -45,10 +46,11 @@ class Pool:
         self._resumed: list[_Job] = []
         self._workers: set[threading.Thread] = set()
         self._failure: BaseException | None = None
-        self._exhausted = False
+        self._exhausted, self._is_first = False, True
+        wait = min(max(self.timeout / _LOOKS_PER_TIMEOUT, _SHORTEST_WAIT), _LONGEST_WAIT)
         try:
             while self._failure is None and (self._staff(jobs()) or self._busy):
-                self._changed.wait(_WATCH_EVERY)
+                self._changed.wait(wait)
                 self._changed.clear()
                 self._give_up_on_overdue()
         finally:
@@ -108,6 +110,9 @@ class Pool:
         with self._lock:
             self.on_done(job.case, job.trials)
             self._busy.discard(job)
+            if self._is_first:  # after which more may run at once
+                self._is_first = False
+                self._changed.set()
         return True
 
     def _give_up_on_overdue(self) -> None:
