@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from evalkit.core.case import Case
 from evalkit.core.outcome import Outcome
@@ -200,12 +201,13 @@ class Usage(Struct):
     reasoning_tokens: int = 0
 
     def add(self, other: "Usage") -> None:
-        for name in self.__struct_fields__:
-            own, added = getattr(self, name), getattr(other, name)
-            if isinstance(own, float) and added is not None:  # rounded, so that the order does not show
+        for name, own, added in zip(self.__struct_fields__, astuple(self), astuple(other), strict=True):
+            if own is None or added is None:
+                setattr(self, name, None)
+            elif added and isinstance(own, float):  # rounded, so that the order does not show
                 setattr(self, name, round(own + round(added, _SUM_PLACES), _SUM_PLACES))
-            else:
-                setattr(self, name, None if own is None or added is None else own + added)
+            elif added:
+                setattr(self, name, own + added)
 
 
 class Evidence(Struct):

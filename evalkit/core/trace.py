@@ -11,6 +11,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
+from msgspec import Struct
+
 from evalkit.core.billing import Billing
 from evalkit.core.topology import Topology
 
@@ -183,11 +185,13 @@ class Step:
 Child = Call | ExecutedTool | list[Step]
 
 
-def _through_tools(children: Sequence[Child]) -> Iterator[Child]:
+def _through_tools(children: Sequence[Child]) -> list[Child]:
+    found = []
     for child in children:
-        yield child
+        found.append(child)
         if isinstance(child, ExecutedTool):
-            yield from _through_tools(child.children)
+            found += _through_tools(child.children)
+    return found
 
 
 @dataclass(slots=True)
@@ -246,8 +250,7 @@ class Trace:
         return [each for step in self.root.walk() for each in step.observed]
 
 
-@dataclass(slots=True)
-class RunningTool:
+class RunningTool(Struct):
     step: Step | None
     call: ExecutedTool
     may_repeat: bool  # a framework reported it, so an `@tool` inside it may report the same run

@@ -25,7 +25,7 @@ class Cassette:
     def __init__(
         self, path: Path, matcher: Matcher, case: str | None = None, texts: StoredText | None = None
     ) -> None:
-        from evalkit.replay.cassette_format import Contents  # msgspec is slow to import
+        from evalkit.replay.cassette_format import Contents  # a suite with no calls never needs it
 
         self.path = path
         self.matcher = matcher
@@ -96,7 +96,7 @@ class Cassette:
             self.fresh.add(replacing or recording)
             if replacing is not None:
                 self._is_held, recording.repeat = True, replacing.repeat
-                for name in Recording.__slots__:  # in place, so that it keeps its position
+                for name in Recording.__struct_fields__:  # in place, so that it keeps its position
                     setattr(replacing, name, getattr(recording, name))
                 return
             alike = self._by_key.setdefault(self._identity(recording), [])

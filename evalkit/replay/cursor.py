@@ -2,7 +2,8 @@
 
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from evalkit.providers.request import Request
 from evalkit.replay.cassette import Cassette
@@ -10,8 +11,7 @@ from evalkit.replay.recording import Recording
 from evalkit.replay.store import CassetteStore
 
 
-@dataclass(slots=True)
-class Match:
+class Match(Struct):
     """What looking a request up found: its recording if it has one, and the cassette that it belongs in."""
 
     request: Request  # with its credentials hidden

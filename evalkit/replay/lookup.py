@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from msgspec import Struct
+
 from evalkit.core.credentials import looks_random
 from evalkit.core.scrubber import HIDDEN, Place
 from evalkit.providers.request import Request
@@ -20,8 +22,7 @@ _AROUND_A_WORD = "\"'.,;:()"
 _Values = dict[str, str]  # by placeholder
 
 
-@dataclass(slots=True)
-class _Template:
+class _Template(Struct):
     request: Request
     part: dict[str, Any]  # what is matched of it
     is_untagged: bool  # format 1 does not say which credential it hid, or whether it was one

@@ -1,8 +1,9 @@
 """One recorded call."""
 
 import datetime
-from dataclasses import dataclass
 from typing import Literal, Self
+
+from msgspec import Struct
 
 from evalkit.providers.base import Provider, Reply
 from evalkit.providers.request import Request
@@ -14,8 +15,7 @@ FORMAT = 2
 Scope = Literal["case", "suite"]
 
 
-@dataclass(slots=True, eq=False)
-class Recording:
+class Recording(Struct, eq=False):
     request: Request
     response: Response
     node: str | None = None

@@ -4,9 +4,10 @@ import re
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from weakref import WeakValueDictionary
+
+from msgspec.structs import replace
 
 from evalkit.core.errors import EvalkitError
 from evalkit.core.plain import digest

@@ -18,7 +18,9 @@ def count_recordings(counts: Counter[str], result: CaseResult, trials: list[Tria
     used = {recording for trial in trials for _, recording in trial.player.used}
     if used and not result.error and (cassette := trials[0].player.cassette).contents.text is not None:
         store = trials[0].player.store
-        counts.update(files=1, used=len(used), unused=cassette.unplayable)
+        counts["files"] += 1
+        counts["used"] += len(used)
+        counts["unused"] += cassette.unplayable
         for each in cassette.recordings:
             if each not in used and each.trial < len(trials) and not each.judge:
                 counts["unused"] += not _is_shared(store.matcher.key(each.request), store)

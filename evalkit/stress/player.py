@@ -4,9 +4,10 @@ import math
 import threading
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import cache
 from typing import Any
+
+from msgspec.structs import replace
 
 from evalkit.core.trace import IncidentKind, ToolCall, current_step
 from evalkit.providers.base import FakeReply

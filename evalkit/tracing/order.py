@@ -7,11 +7,12 @@ code starts its threads and tasks does not. So a span's position is that of each
 import sys
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cache, wraps
 from itertools import count
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
+
+from msgspec import Struct
 
 from evalkit.core.trace import Child, ExecutedTool, Step, current_step
 
@@ -101,8 +102,7 @@ def _with_fork(is_task: bool) -> tuple[_Fork, ...]:
     return (*(fork for fork in _forks() if fork.step is step), _Fork(tick(), step, is_task))
 
 
-@dataclass(eq=False)
-class Sibling:
+class Sibling(Struct, eq=False):
     span: Step | ExecutedTool
     position: Position
     ended: int | None = None  # the tick

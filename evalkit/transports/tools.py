@@ -4,9 +4,11 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from copy import deepcopy
-from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NoReturn
+
+import msgspec
+from msgspec import Struct
 
 from evalkit.core.errors import CassetteMiss
 from evalkit.core.plain import digest, to_json
@@ -72,13 +74,12 @@ def _fits(given: Any, arguments: Any) -> bool:
     return bool(given == arguments)
 
 
-@dataclass
-class _Live:
+class _Live(Struct):
     player: Player
     match: Match
     owner: Any
     seconds: float = 0.0
-    inside: Trace = field(default_factory=Trace)
+    inside: Trace = msgspec.field(default_factory=Trace)
 
 
 class _Recorder(StandIn):

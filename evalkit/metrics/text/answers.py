@@ -101,7 +101,7 @@ class _Reference:
 def _other_forms(text: str) -> set[str]:
     """A name without its middle initial or accents, or an English noun in the other number."""
     forms = {re.sub(_INITIAL, "", text)}
-    if re.search(r"[A-Z][a-zÀ-ſ]{3,}", text) and not text.isascii():
+    if not text.isascii() and re.search(r"[A-Z][a-zÀ-ſ]{3,}", text):
         forms.add(re.sub(r"(?<=[A-Za-z])[\u0300-\u036f]+", "", unicodedata.normalize("NFD", text)))
     # Not names or short words, where an "s" makes another word: Williams, https, news.
     if re.search(r"(?:\b[a-z]{2}| )[a-z]{3,}\Z", text.removesuffix("s")) and not text.endswith("ss"):
@@ -119,6 +119,8 @@ class _Answer:
         self._lower = lower(self._text)
 
     def gives(self, text: str) -> bool:
+        if self._text.strip() and fold(text) == self._text:  # word for word, which needs no reading
+            return True
         reference = _reference(text)
         if not reference.words.tokens:  # punctuation alone
             return bool(reference.text) and reference.text in self._lower
