@@ -58,15 +58,17 @@ def _is_traced_differently(metric: Metric, trace: Trace) -> bool:
 
 
 def _is_read_differently(metric: Metric, trace: Trace) -> bool:
-    measure, calls = metric.name.partition(":")[0], trace.calls
+    measure = metric.name.partition(":")[0]
     if measure == "cost":  # a price used to know no cache, service or date
         return True
+    if measure not in ("tokens", "model_calls", "latency") and metric.label not in ("tools", "forbidden"):
+        return False
+    calls = trace.calls
     if measure == "tokens" and any(call.reasoning_tokens for call in calls):
         return True
     if metric.label == "tools" and any(tool.hosted for call in calls for tool in call.tool_calls):
         return True  # the arguments of some were lost
-    reads_calls = measure in ("tokens", "model_calls", "latency") or metric.label in ("tools", "forbidden")
-    return reads_calls and any(map(_was_misread, calls))
+    return any(map(_was_misread, calls))
 
 
 def _was_misread(call: Call) -> bool:

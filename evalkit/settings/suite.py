@@ -192,7 +192,7 @@ class Suite:
     @property
     def is_logged(self) -> bool:
         """Whether it has no target, so that each row's own output is scored."""
-        return self.target is None
+        return self.settings.target is None and self.target_object is None
 
     @property
     def shows_calls(self) -> bool:

@@ -56,7 +56,8 @@ class OwnTools:
         return self._used_by(self._roots)
 
     def names(self) -> frozenset[str]:
-        self.watch(made := frozenset(self.made))
+        if made := frozenset(self.made):
+            self.watch(made)
         return made.union(self.held, self.tools_in(frozenset()) if ever_defined else ())
 
     def tools_in(self, roots: frozenset[ModuleType]) -> frozenset[str]:
