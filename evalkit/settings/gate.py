@@ -15,7 +15,7 @@ class GateSettings(Table):
     max: dict[str, float] = Field(default_factory=dict)
     max_rise: dict[str, Amount] = Field(default_factory=dict)
     pass_at: dict[str, float] = Field(default_factory=dict)
-    slices: list[Text] | Literal["*"] = Field(default_factory=list)
+    slices: list[Text] | Literal["*"] = Field(default=[])
     require_current: bool = False
     max_unscored: Share = 0.0
     detect: Annotated[float, Field(gt=0)] = 0.05

@@ -10,7 +10,7 @@ MAX_BUDGET = 1_000_000
 
 
 class StressSettings(Table):
-    invariants: list[Text] = Field(default_factory=list)  # each is module:function
-    allow: list[Text] = Field(default_factory=list)  # the exceptions that are a proper way to fail
+    invariants: list[Text] = Field(default=[])  # each is module:function
+    allow: list[Text] = Field(default=[])  # the exceptions that are a proper way to fail
     budget: Annotated[int, Field(ge=1, le=MAX_BUDGET)] = 300  # runs with faults
     max_calls: Annotated[int, Field(ge=2, le=100_000)] = 100  # more than the case's own, before it is a hang
