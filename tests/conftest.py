@@ -6,8 +6,9 @@ import sys
 
 import pytest
 
+from tests import forking
 from tests.fake_model import FakeModel
-from tests.project import Project, fork_servers
+from tests.project import Project, fork_servers, servers_for
 
 # A job started in the background ignores Ctrl-C, and so would the commands that the tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -66,6 +67,14 @@ def pytest_xdist_make_scheduler(config, log):
 def project(tmp_path):
     """An empty folder in which to build a user's project and run commands."""
     return Project(tmp_path / "project")
+
+
+@pytest.fixture
+def forked_helpers(monkeypatch):
+    """For commands that run in this process: those that evalkit starts for itself are forks."""
+    from evalkit.runner import isolation
+
+    monkeypatch.setattr(isolation, "_START", forking.helper_code(servers_for("")[1], isolation._START))
 
 
 @pytest.fixture

@@ -70,6 +70,10 @@ def stand_in_code(address, helpers, *arguments):
     return f"import sys; sys.path.insert(0, {_ROOT!r}); from tests.fork_client import stand_in; {call}"
 
 
+def helper_code(helpers, code):
+    return stand_in_code(helpers, helpers, "-P", "-c", code)
+
+
 def serve(descriptor, preload, argument):
     del sys.path[0]  # it was there for these tests, and the evalkit under test may be another
     supervisors = fork_supervisors.start_server(unneeded=descriptor)
@@ -176,7 +180,7 @@ def _add_to_path(folders):
 def _fork_helpers(own, helpers):
     """Older versions, which the truth benchmark also runs, have no such module."""
     if isolation := sys.modules.get("evalkit.runner.isolation"):
-        isolation._START = stand_in_code(helpers, helpers, "-P", "-c", isolation._START)
+        isolation._START = helper_code(helpers, isolation._START)
     if execnet := sys.modules.get("execnet.gateway_io"):  # which starts xdist's workers
         execnet.popen_bootstrapline = stand_in_code(own, helpers, "-c", execnet.popen_bootstrapline)
 

@@ -70,6 +70,8 @@ def sdks():
     load(*(f"evalkit.integrations.{name}" for name in ("langchain", "langgraph", "opentelemetry")))
     load("evalkit.transports.aiohttp")
     warm_langchain()
+    # A command does this before any framework is imported. After that, it means a search of every module.
+    import_module("evalkit.integrations.registry").install()
 
 
 def warm_openai():

@@ -119,7 +119,11 @@ class Project:
 
     def start_forked(self, *arguments, preload=None, **env):
         """Like `start`, but the process only stands in for a fork, which gets its streams and signals."""
-        return self.start("-P", "-c", forking.stand_in_code(*self._servers(preload)), *arguments, **env)
+        return self.start(*self.stand_in(preload)[1:], *arguments, **env)
+
+    def stand_in(self, preload=None):
+        """The start of a command line that does what `python` would, in a fork."""
+        return [sys.executable, "-P", "-S", "-c", forking.stand_in_code(*self._servers(preload))]
 
     def _servers(self, preload):
         return servers_for("\n".join(path.read_text("latin-1") for path in self.root.glob("*.py")), preload)
@@ -158,7 +162,7 @@ def forking_path():
     """A PATH for shell scripts, on which `evalkit` runs in a fork."""
     script = Path(mkdtemp(dir=fork_servers()), "evalkit")
     code = forking.stand_in_code(*servers_for(""), "-P", "-m", "evalkit")
-    script.write_text(f'#!/bin/sh\nexec {shlex.join([sys.executable, "-P", "-c", code])} "$@"\n')
+    script.write_text(f'#!/bin/sh\nexec {shlex.join([sys.executable, "-P", "-S", "-c", code])} "$@"\n')
     script.chmod(0o755)
     return os.pathsep.join([str(script.parent), str(Path(sys.executable).parent), os.environ["PATH"]])
 

@@ -4,8 +4,6 @@ import json
 import re
 import shutil
 import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 import yaml
@@ -134,7 +132,7 @@ def script_of(path, job, words):
 
 
 def shell(project, script, folder=".", **variables):
-    path = f"{project.root / 'bin'}:{Path(sys.executable).parent}:{project.env['PATH']}"
+    path = f"{project.root / 'bin'}:{forking_path()}"
     env = project.env | {"PATH": path} | variables
     done = subprocess.run(
         ["bash", "-ec", script], cwd=project.root / folder, env=env, capture_output=True, text=True

@@ -86,7 +86,7 @@ def write_suite(project, cases, *, hides=True, agent=AGENT, **settings):
 
 
 def run_without_kernel(project, *arguments):
-    return project.python(
+    return project.forked(
         "-c", WITHOUT_KERNEL if sys.platform == "linux" else "import evalkit.__main__", *arguments
     )
 

@@ -7,7 +7,7 @@ pytestmark = needs_kernel
 
 def call(project, code):
     project.write("caller.py", code)
-    finished = project.python("caller.py")
+    finished = project.forked("caller.py")
     assert finished.code == 0, finished.text
 
 

@@ -171,7 +171,7 @@ def started_with(project, supervisor):
         "import runpy; from evalkit.transports.guard import kernel; "
         f"kernel._START = {supervisor!r} + kernel._START; runpy.run_module('evalkit', run_name='__main__')"
     )
-    return project.python("-c", code, "score", "--json")
+    return project.forked("-c", code, "score", "--json")
 
 
 def test_where_only_an_ancestor_may_read_a_childs_memory(project, listener):

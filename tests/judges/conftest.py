@@ -8,7 +8,7 @@ from tests.project import Finished
 
 
 @pytest.fixture
-def run(project, monkeypatch, capsys):
+def run(project, monkeypatch, capsys, forked_helpers):
     """Runs `evalkit` in the project's folder, within this process."""
     monkeypatch.chdir(project.root)
     monkeypatch.setattr(sys, "path", list(sys.path))

@@ -10,6 +10,8 @@ from tests.agents import ASKING, answer, lookup_suite, recorded, routed
 from tests.judges.scripted import likes_good, suite_of
 from tests.project import Project
 
+ONLY_OURS = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_PLUGINS": "evalkit.pytest_plugin"}
+
 
 @pytest.mark.parametrize("options", [[], ["-n", "2"], ["."], ["goldsets/routing.jsonl"]])
 def test_the_verdict_is_an_item_that_names_the_cases(project, options):
@@ -165,7 +167,7 @@ def test_a_target_that_kills_its_process_fails(project):
 def test_a_script_may_call_pytest_with_no_main_guard(project):
     lookup_suite(project)
     project.write("check.py", "import pytest\nprint('started')\nraise SystemExit(pytest.main(['-q']))")
-    finished = project.python("check.py")
+    finished = project.python("check.py", **ONLY_OURS)
     assert (finished.code, finished.text.count("started"), "5 passed" in finished.out) == (0, 1, True)
 
 
@@ -262,11 +264,7 @@ def test_scoring_ends_with_pytest(project, ending):
         """
         project.write("agent.py", agent)
         server.settimeout(60)
-        options = ("-m", "pytest", "-p", "evalkit.pytest_plugin")
-        with (
-            project.start(*options, PYTEST_DISABLE_PLUGIN_AUTOLOAD="1") as process,
-            server.accept()[0] as line,
-        ):
+        with project.start("-m", "pytest", **ONLY_OURS) as process, server.accept()[0] as line:
             process.send_signal(ending)
             line.settimeout(20)
             assert line.recv(1) == b""  # closed, so the process that held it is gone

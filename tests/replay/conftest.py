@@ -1,10 +1,11 @@
+import hashlib
 import json
 import os
 
 import pytest
 
 import evalkit
-from evalkit.replay import network
+from evalkit.replay import network, placeholders
 from tests.replay.service import Service
 
 
@@ -61,13 +62,21 @@ def service(project):
 
 
 @pytest.fixture
-def suite(project, service, monkeypatch):
+def suite(project, service, monkeypatch, forked_helpers):
     monkeypatch.chdir(project.root)
     for name in set(os.environ) - set(project.env):
         monkeypatch.delenv(name)
     monkeypatch.setenv("OPENAI_BASE_URL", f"{service.url}/v1")
     monkeypatch.setattr(network, "_FIRST_WAIT", 0)
     return Suite(project, service)
+
+
+@pytest.fixture
+def quick_fingerprints(monkeypatch):
+    """scrypt at its lowest cost. The real cost is there to slow guessing, and has a test of its own."""
+    monkeypatch.setattr(placeholders, "scrypt", lambda data, **how: hashlib.scrypt(data, **how | {"n": 2}))
+    yield
+    placeholders._fingerprint.cache_clear()
 
 
 @pytest.fixture

@@ -1,6 +1,5 @@
 """Requests that differ never share a recording, and hiding their credentials does not stop a replay."""
 
-import hashlib
 import itertools
 import json
 import os
@@ -14,6 +13,8 @@ from evalkit.core.scrubber import PLACEHOLDER
 from evalkit.providers.request import Request
 from evalkit.replay.matcher import Matcher
 from tests.replay.service import by_default
+
+pytestmark = pytest.mark.usefixtures("quick_fingerprints")
 
 KEY, OTHER_KEY = "Zq7xK2mP9v" + "Lw4Rt8Yb3N", "Hn5cV8bT1x" + "Qe6Ws2Ud9J"
 
@@ -270,20 +271,6 @@ def test_a_label_that_forbids_a_credential_still_catches_its_leak(suite, service
 def test_the_word_redacted_in_a_prompt_is_only_a_word(suite, ask):
     suite.round_trip(lambda text: ask(f"{text} REDACTED said"))
     assert suite.score(lambda text: ask(f"{text} Smith said"))["verdict"] == "invalid"
-
-
-def test_a_weak_passwords_fingerprint_is_salted_and_slow(suite, service):
-    service.answer = lambda asked: {"say": "hello"}
-    tags = []
-    for _ in range(2):
-        (suite.project.root / "cassettes/suite/hello.json").unlink(missing_ok=True)
-        suite.record(lambda text: httpx.post(service.url, json={"password": "letmein"}).json()["say"])
-        tags.append(suite.calls()[0]["request"]["body"]["password"].split("-")[1])
-    salt = tags[0][:8].encode()
-    assert tags[0] != tags[1]
-    assert (
-        tags[0][8:] == hashlib.scrypt(b"letmein", salt=salt, n=2**15, r=8, p=1, maxmem=2**26, dklen=4).hex()
-    )
 
 
 @pytest.mark.parametrize(

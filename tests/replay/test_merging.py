@@ -184,6 +184,7 @@ def test_a_branch_may_prune_the_text_that_the_other_ones_outdated_calls_use(team
     assert len(team.suite.calls("one")) == len(team.answers()) == 2
 
 
+@pytest.mark.usefixtures("quick_fingerprints")
 @pytest.mark.parametrize("place", ["headers", "params"])
 def test_branches_that_each_add_the_first_credential_merge_and_record_again(team, place):
     token, url = "Zq7xK2mP9v" + "Lw4Rt8Yb3N", team.suite.service.url

@@ -1,6 +1,7 @@
 """Made-up credentials reach no output, and ordinary identifiers come through whole."""
 
 import base64
+import hashlib
 import json
 import random
 import string
@@ -191,6 +192,20 @@ def test_many_values_that_end_alike_are_all_found():
     values = [f"Ab{number:08}cdef" for number in range(5000)]
     cleaned = Scrubber().clean(" ".join([*values, *(f"password={each}" for each in values)]))
     assert set(cleaned.split()) == {"REDACTED", "password=REDACTED"}
+
+
+def test_a_weak_passwords_fingerprint_is_salted_and_slow(suite, service):
+    service.answer = lambda asked: {"say": "hello"}
+    tags = []
+    for _ in range(2):
+        (suite.project.root / "cassettes/suite/hello.json").unlink(missing_ok=True)
+        suite.record(lambda text: httpx.post(service.url, json={"password": "letmein"}).json()["say"])
+        tags.append(suite.calls()[0]["request"]["body"]["password"].split("-")[1])
+    salt = tags[0][:8].encode()
+    assert tags[0] != tags[1]
+    assert (
+        tags[0][8:] == hashlib.scrypt(b"letmein", salt=salt, n=2**15, r=8, p=1, maxmem=2**26, dklen=4).hex()
+    )
 
 
 def test_redact_and_keep(suite, service):

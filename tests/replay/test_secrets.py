@@ -11,6 +11,8 @@ import requests
 
 from tests.replay.service import by_default
 
+pytestmark = pytest.mark.usefixtures("quick_fingerprints")
+
 KEY = "Zq7xK2mP9v" + "Lw4Rt8Yb3N"
 
 

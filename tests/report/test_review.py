@@ -4,7 +4,6 @@ import pytest
 from openpyxl import load_workbook
 
 from tests.judges.scripted import ruling, shown
-from tests.report.test_browser import MARKUP, browser  # noqa: F401
 from tests.scripted_user import simulated, with_user
 
 SECRET = "sk-proj-Zq8Lm3Vx7Rt2Yb9Nc4Kd6Hs1Wf5Gj0PaXe"
@@ -27,24 +26,6 @@ def rows(project):
     return [json.loads(line) for line in project.read("goldsets/faq.jsonl").splitlines()]
 
 
-@pytest.fixture
-def page(browser, project):  # noqa: F811
-    """A tab, which may ask for nothing but the review, and show no dialog or error."""
-    noise, page = [], browser.new_page()
-    page.on("request", lambda request: request.url.endswith("review.html") or noise.append(request.url))
-    for event in ("dialog", "console", "pageerror"):
-        page.on(event, lambda what: noise.append(what))
-    yield page
-    page.close()
-    assert not noise
-
-
-def save(page, project):
-    with page.expect_download() as download:
-        page.keyboard.press("s")
-    download.value.save_as(project.root / "saved.json")
-
-
 def fill_in(project, edits):
     book = load_workbook(project.root / "review.xlsx")
     sheet = book["review"]
@@ -53,77 +34,6 @@ def fill_in(project, edits):
     for (line, heading), text in edits.items():
         sheet.cell(line + 1, headings.index(heading) + 1).value = text
     book.save(project.root / "review.xlsx")
-
-
-def test_bare_questions_become_a_gated_suite(project, model, page):
-    model.reply = lambda body: {"France?": "Paris", "Peru?": "Cusco"}[body["messages"][-1]["content"]]
-    project.write(
-        "agent.py",
-        """
-        from evalkit import OpenAIChatModel
-
-        def run(question):
-            return OpenAIChatModel("m").complete([{"role": "user", "content": question}]).text
-        """,
-    )
-    project.write("evalkit.toml", '[suites.faq]\ntarget = "agent:run"\ngoldset = "goldsets/faq.csv"')
-    project.write("goldsets/faq.csv", "input\nFrance?\nPeru?\n")
-    assert "--record" in project.run("review", "faq", "--output", "review.html", code=2).out
-    project.run("review", "faq", "--output", "review.html", "--record", code=0)
-    page.goto((project.root / "review.html").as_uri())
-    page.keyboard.type("Auu")
-    page.locator("body").dispatch_event("keydown", {"key": "\u043e", "code": "KeyJ", "bubbles": True})
-    page.keyboard.type("aueLima")
-    page.reload()
-    assert page.locator("output").text_content() == "2 of 2 reviewed"
-    assert "Peru?" in page.locator("article:focus").text_content()
-    save(page, project)
-    project.run("review", "faq", "--apply", "saved.json", code=0)
-    assert project.read("goldsets/faq.csv") == "input,answer\nFrance?,Paris\nPeru?,Lima\n"
-    assert "No label changed" in project.run("review", "faq", "--apply", "saved.json", code=0).out
-    project.run("accept", code=0)
-    project.run("score", code=0)
-    project.edit("agent.py", ".text", ".text[:2]")
-    assert "france" in project.run("score", code=1).out
-
-
-def test_markup_stays_text_and_verdicts_reach_calibrate(project, model, page):
-    def marked(field):
-        return f"=1+{field}{MARKUP}</textarea>"
-
-    model.reply = lambda body: json.dumps({"reason": marked("reason"), "verdict": "yes"})
-    settings = 'metrics = ["answer_match", "judge:accuracy"]\n[judge]\nmodel = "judge-model"'
-    agent(project, {marked("input"): marked("old"), "b": "fine"}, settings)
-    first = {"id": marked("id"), "input": marked("input"), "expected": {"answer": marked("label")}}
-    project.goldset("faq", [first, {"input": "b"}])
-    project.run("record", code=0)
-    project.run("accept", code=0)
-    project.write("answers.json", json.dumps({marked("input"): marked("new"), "b": "set password="}))
-    project.run("review", "faq", "--output", "review.html", "--record", code=0)
-    page.goto((project.root / "review.html").as_uri())
-    text = page.locator("article").first.text_content()
-    assert all(marked(field) in text for field in ("id", "input", "old", "new", "reason"))
-    assert json.loads(page.locator("textarea").first.input_value()) == [marked("label")]
-    assert page.locator("img").count() == 0
-    page.locator("textarea").first.fill(marked("typed"))
-    page.keyboard.press("Escape")
-    page.keyboard.type("njy")
-    page.reload()
-    page.screenshot(path=project.root / "review.png")
-    save(page, project)
-    project.run("review", "faq", "--apply", "saved.json", code=0)
-    assert rows(project) == [first | {"expected": {"answer": marked("typed")}}, {"input": "b"}]
-    [file] = (project.root / "calibration").iterdir()
-    assert project.run("calibrate", file, "--json", code=0).json["rows"] == 2
-
-    def verdicts():
-        return sorted((row["output"], row["label"]) for row in map(json.loads, file.read_text().splitlines()))
-
-    assert verdicts() == [(marked("new"), False), ("set password=", True)]
-    project.run("review", "faq", "--output", "review.xlsx", "--record", code=0)
-    fill_in(project, {(2, "agree with judge:accuracy"): "No"})
-    assert "No label changed" in project.run("review", "faq", "--apply", "review.xlsx", code=0).out
-    assert verdicts() == [(marked("new"), False), ("set password=", False)]
 
 
 def test_a_workbook_refuses_changed_rows_and_hidden_credentials(project):

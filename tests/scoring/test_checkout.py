@@ -70,13 +70,13 @@ def test_a_copy_that_is_already_imported_is_scored_only_if_it_is_the_same(projec
     script = (
         f"import evalkit, shop.agent; v = evalkit.score(target={target}).to_json(); print(v['verdict'], v)"
     )
-    out = project.python("-c", script).out
+    out = project.forked("-c", script).out
     assert (out.split()[0], "src/shop" in out) == ("invalid", True)
     project.write("src/shop/agent.py", GOOD)
-    assert project.python("-c", script).out.split()[0] == "pass"
+    assert project.forked("-c", script).out.split()[0] == "pass"
     project.write("src/shop/prompt.txt", "new")
     project.write("../site-packages/shop/prompt.txt", "old")
-    assert project.python("-c", script).out.split()[0] == "invalid"
+    assert project.forked("-c", script).out.split()[0] == "invalid"
 
 
 def test_an_import_error_says_where_it_looked(project):

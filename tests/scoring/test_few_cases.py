@@ -150,7 +150,7 @@ def test_pdb_stops_in_each_crashed_case_until_the_user_quits(project):
     project.goldset("routing", [routed(case) for case in ("one", "two", "three", "four")])
     configure(project)
     done = subprocess.run(
-        [sys.executable, "-m", "evalkit", "score", "--pdb"],
+        [*project.stand_in(), "-m", "evalkit", "score", "--pdb"],
         input="p loud\ncontinue\np loud\nquit\np loud\n",
         cwd=project.root,
         env=project.env,

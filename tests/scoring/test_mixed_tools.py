@@ -156,4 +156,4 @@ def test_a_graph_that_no_module_holds_has_the_tools_of_its_nodes(project, desk):
     project.edit(
         "agent.py", "def run(", 'def serve(state):\n    return {"answer": run(state["input"])}\ndef run('
     )
-    assert project.python("check.py").out.split()[-2:] == ["1.0", "0.0"]
+    assert project.forked("check.py", preload="openai").out.split()[-2:] == ["1.0", "0.0"]

@@ -197,7 +197,7 @@ def test_the_name_of_the_projects_folder_changes_nothing(project, shop):
 def test_a_framework_that_is_first_imported_inside_a_case_is_seen(project, shop):
     project.write("late.py", "def run(text):\n    from agent import wrapped\n    return wrapped(text)")
     shop(["wrapped"], WAYS[:3], lambda way: {"forbidden": ["refund"], "path": ["ask", "serve"]})
-    recorded = project.run("record", "wrapped", "--target", "late:run", "--json", code=0)
+    recorded = project.run("record", "wrapped", "--target", "late:run", "--json", code=0, cold=True)
     assert values(recorded, "forbidden_avoided") == values(recorded, "path_match") == {"wrapped": 1}
 
 
@@ -217,6 +217,8 @@ def test_an_agent_that_its_caller_has_imported_is_scored_alike(project, shop):
 
 def test_another_agents_tool_does_not_vouch_for_an_imported_agents_plain_function(project, shop):
     shop(["plain"], ["refund"], lambda way: {"forbidden": ["refund"]})
+    for unused in ("shop.py", "agent.py"):
+        (project.root / unused).unlink()
     project.write("team/__init__.py", "")
     project.write("team/tools.py", "from evalkit.graph import tool\n@tool\ndef refund(order): pass")
     asking = """
@@ -242,7 +244,7 @@ def test_another_agents_tool_does_not_vouch_for_an_imported_agents_plain_functio
                 print("got", suite["metrics"]["forbidden_avoided"]["value"])
         """,
     )
-    lines = project.python("check.py").out.splitlines()
+    lines = project.forked("check.py", preload="openai").out.splitlines()
     assert [line for line in lines if line.startswith("got")] == ["got 0.0"] * 4 + ["got 1.0"] * 4
 
 

@@ -143,16 +143,16 @@ def test_its_cassettes_equal_those_made_in_process(project, model):
     project.write("agent.py", AGENT)
     project.write("evalkit.toml", '[suites.s]\ntarget = "agent:run"')
     project.goldset("s", [{"id": "c", "input": "hi", "expected": {"answer": "hi"}}])
-    project.run("proxy", "s", "--record", "--", sys.executable, "agent.py", "hi", code=0)
+    project.run("proxy", "s", "--record", "--", *project.stand_in(), "agent.py", "hi", code=0)
     by_proxy = stored()
     project.run("record", "--all", code=0)
     assert (stored(), len(by_proxy)) == (by_proxy, 3)
 
     model.requests.clear()
     del project.env["OPENAI_API_KEY"]
-    assert project.run("proxy", "s", "--", sys.executable, "agent.py", "hi", code=0).out == "hi\n"
+    assert project.run("proxy", "s", "--", *project.stand_in(), "agent.py", "hi", code=0).out == "hi\n"
     assert model.requests == []
-    project.run("proxy", "s", "--record", "--", sys.executable, "agent.py", "new", code=0)
+    project.run("proxy", "s", "--record", "--", *project.stand_in(), "agent.py", "new", code=0)
     assert model.requests[0]["input"] == ["new"]
 
 
