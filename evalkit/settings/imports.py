@@ -1,5 +1,6 @@
 """Loads the user's code that a `module:attribute` setting names."""
 
+import os
 import sys
 import traceback
 from collections.abc import Iterable
@@ -14,6 +15,8 @@ from evalkit.settings.checkout import INSTALLED_FOLDERS, put_first_on_path, refu
 from evalkit.settings.site import Site
 
 _LIBRARIES = (Path(__file__).parents[1], Path(traceback.__file__).parent)  # evalkit, and Python's own
+_LIBRARY_PREFIXES = tuple(f"{folder}{os.sep}" for folder in _LIBRARIES)
+_INSTALLED = f"{os.sep}site-packages{os.sep}"
 
 
 def module_of(spec: str) -> str:
@@ -68,6 +71,8 @@ def own_lines(frames: Iterable[tuple[FrameType, int]]) -> list[str]:
 
 def own_file(filename: str) -> str | None:
     """The path to show for a file of the user's own code. None for any other."""
+    if filename.startswith(_LIBRARY_PREFIXES) or _INSTALLED in filename:  # thousands, so no Path is made
+        return None
     path = Path(filename)
     installed = not INSTALLED_FOLDERS.isdisjoint(path.parts)
     if not path.is_absolute() or installed or any(map(path.is_relative_to, _LIBRARIES)):

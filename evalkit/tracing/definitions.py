@@ -131,13 +131,14 @@ def modules_of(
 ) -> frozenset[ModuleType]:
     """The modules that these values came from, with those of the functions in them."""
     found: set[ModuleType | None] = set()
+    projects = cache(lambda: list(filter(_is_projects, loaded_modules())))
     for _, value in _with_contents(enumerate(values)):
         if issubclass(kind := type(value), ModuleType):
             found.add(value)
         elif issubclass(kind, FunctionType | type):
             found.add(_module(getattr(value, "__module__", None)))
         else:
-            found.add((is_agent(value) and _first_holder(value)) or _module(kind.__module__))
+            found.add((is_agent(value) and _first_holder(value, projects())) or _module(kind.__module__))
     return frozenset(filter(None, found))
 
 
@@ -213,10 +214,9 @@ def _inner(code: CodeType) -> Iterator[str]:
             yield from _inner(each) if each in _bodies else (each.co_name, *_inner(each))
 
 
-def _first_holder(agent: object) -> ModuleType | None:
+def _first_holder(agent: object, modules: list[ModuleType]) -> ModuleType | None:
     """The module that built it, since an import ends before that of its importer."""
-    holders = filter(_is_projects, loaded_modules())
-    return next((each for each in holders if id(agent) in map(id, vars(each).values())), None)
+    return next((each for each in modules if id(agent) in map(id, vars(each).values())), None)
 
 
 def _module(name: object) -> ModuleType | None:
