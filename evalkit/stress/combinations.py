@@ -1,5 +1,6 @@
 """Has Hypothesis search combinations of faults, and shrink the one that it finds."""
 
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import groupby
@@ -37,7 +38,7 @@ def combine(
         verbosity=Verbosity.quiet,
     )
     try:
-        with _leaving_no_files():
+        with _leaving_no_files(), _reading_no_source():
             find(st.one_of(by_seed), lambda drawn: breaks(*drawn), settings=how, random=random)
     except (NoSuchExample, Unsatisfiable):
         return False
@@ -68,3 +69,17 @@ def _leaving_no_files() -> Iterator[None]:
             yield
         finally:
             configuration.set_hypothesis_home_dir(None)
+
+
+@contextmanager
+def _reading_no_source() -> Iterator[None]:
+    """Hypothesis would parse each of the project's modules for constants, which mean nothing among faults."""
+    providers = sys.modules.get("hypothesis.internal.conjecture.providers")
+    if (is_local := getattr(providers, "is_local_module_file", None)) is None:  # not every version does
+        yield
+        return
+    vars(providers)["is_local_module_file"] = lambda path: False
+    try:
+        yield
+    finally:
+        vars(providers)["is_local_module_file"] = is_local
