@@ -1,19 +1,35 @@
 """Checkpoints across real processes: killed, raced and resumed."""
 
 import json
+import os
 import signal
 import subprocess
 import sys
 from itertools import count
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 
 from evalkit.graph import ThreadBusy, ThreadUnfinished
+from tests import forking
 from tests.graph.worker import approval, effects, errands, open_store
 from tests.services import wait_until
 
 ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture(scope="module")
+def forked_worker():
+    """Runs a worker to its end in a fork that has its libraries loaded, and gives the exit code."""
+    with TemporaryDirectory() as folder:
+        server = Path(folder, "forks")
+
+        def run(*arguments):
+            return forking.run(server, ["-m", "tests.graph.worker", *arguments], ROOT, os.environ, server)[0]
+
+        with forking.start_server(server, "tests.graph.worker:preload", "redis"):
+            yield run
 
 
 @pytest.fixture
@@ -60,12 +76,12 @@ def test_another_process_resumes_inside_a_subgraph(spawn, paused, tmp_path):
     }
 
 
-def test_a_kill_after_any_write_repeats_no_node(spawn, address, tmp_path):
+def test_a_kill_after_any_write_repeats_no_node(forked_worker, address, tmp_path):
     order = ["a", "x", "y", "p", "q", "z"]
     for writes in count(1):
         folder = tmp_path / f"killed-after-{writes}"
         folder.mkdir()
-        code = spawn(folder, "die", writes).wait()
+        code = forked_worker(address, folder, "die", writes)
         if code == 0:
             break
         assert code == -signal.SIGKILL

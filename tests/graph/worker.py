@@ -5,6 +5,8 @@ import os
 import signal
 import sys
 import time
+from contextlib import suppress
+from importlib import import_module
 from itertools import count
 from pathlib import Path
 
@@ -17,6 +19,12 @@ def open_store(address, **options):
         url, prefix = address.split("#")
         return RedisCheckpoints(url, prefix=prefix, **options)
     return SQLiteCheckpoints(address, **options)
+
+
+def preload(library):
+    """For a fork server, which by now has imported all else."""
+    with suppress(ImportError):
+        import_module(library)
 
 
 def effect(folder, name):

@@ -186,7 +186,7 @@ def test_a_new_process_resumes_at_the_pause(project):
         """,
     )
     answers = json.dumps({paused.questions[0].id: approval(paused)})
-    finished = project.python("resume.py", answers, PYTHONPATH=str(REPOSITORY))
+    finished = project.forked("resume.py", answers, PYTHONPATH=str(REPOSITORY))
 
     assert finished.json == [["pending", "confirm", "execute"], "EXECUTED"]
     assert Workspace(effects).effects() == ["empty_trash"]

@@ -1,4 +1,7 @@
 import json
+import os
+import re
+import signal
 import subprocess
 import sys
 import threading
@@ -10,7 +13,8 @@ import pytest
 
 from evalkit.graph import RedisCheckpoints
 from graphs import support
-from tests.project import REPOSITORY
+from tests.forking import stand_in_code
+from tests.project import REPOSITORY, servers_for
 from tests.services import free_port, redis_url, unavailable, wait_until  # noqa: F401
 
 COMMAND = "uvicorn --factory graphs.support.app:from_environment"
@@ -23,27 +27,37 @@ CUSTOMERS = [
 
 @pytest.fixture
 def serve(project, model):
-    """Starts an instance by the documented command, and gives its process and URL."""
+    """Starts an instance by the documented command, and gives a function that kills it, and its URL.
+
+    Unless it is `cold`, it runs in a fork that has the model's SDK loaded.
+    """
     try:
         import fastapi, prometheus_client, uvicorn  # noqa: E401, F401, I001
     except ImportError as error:
         unavailable(f"{error.name} is not installed")
     model.reply = lambda body: '{"intent": "refund", "confidence": 0.9}'
 
-    def start(**settings):
+    def start(cold=False, **settings):
         port = free_port()
         log = project.root / f"{port}.log"
         env = {name: value for name, value in project.env.items() if not name.startswith("SUPPORT_")}
         env |= {"CHAT_BASE_URL": model.url, "PYTHONPATH": str(REPOSITORY), **settings}
         with log.open("w") as output:
-            command = [sys.executable, "-m", *COMMAND.split(), "--port", str(port)]
+            fork = [] if cold else ["-P", "-c", stand_in_code(*servers_for("", preload="openai"))]
+            command = [sys.executable, *fork, "-m", *COMMAND.split(), "--port", str(port)]
             process = subprocess.Popen(command, cwd=project.root, env=env, stdout=output, stderr=output)
         running.callback(process.wait)
         running.callback(process.kill)
         url = f"http://127.0.0.1:{port}"
         wait_until(lambda: f"running on {url}" in log.read_text() or process.poll() is not None, "uvicorn")
         assert process.poll() is None, log.read_text()
-        return process, url
+
+        def kill():
+            if process.poll() is None:
+                os.kill(int(re.search(r"server process \[(\d+)", log.read_text())[1]), signal.SIGKILL)
+            process.wait()
+
+        return kill, url
 
     with ExitStack() as running:
         yield start
@@ -62,10 +76,10 @@ def say(http, url, text, **fields):
 
 
 def test_a_conversation_outlives_a_restart_and_is_counted(serve, http):
-    process, url = serve()
+    kill, url = serve()
     conversation = say(http, url, "refund NB-10234")["conversation"]
     assert "support_conversations_started_total 1.0" in http.get(f"{url}/metrics").text
-    process.kill()
+    kill()
 
     _, url = serve()
     say(http, url, "ada@example.com 481516", conversation=conversation)
@@ -98,21 +112,20 @@ def test_one_conversations_requests_run_one_at_a_time_and_bad_ones_are_refused(s
 
 
 def test_a_store_that_is_down_is_a_503_without_the_raw_error(serve, http, project):
-    _, url = serve(SUPPORT_DATABASE=str(project.root))
+    _, url = serve(cold=True, SUPPORT_DATABASE=str(project.root))
     reply = http.post(f"{url}/chat", json={"input": "hello"})
     assert reply.status_code == 503
     assert str(project.root) not in reply.text
 
 
 def test_two_instances_lose_and_mix_no_turn_when_one_is_killed(serve, http, model, redis_url):  # noqa: F811
-    (doomed, doomed_url), (_, survivor_url) = (serve(SUPPORT_REDIS_URL=redis_url) for _ in range(2))
+    (kill, doomed_url), (_, survivor_url) = (serve(SUPPORT_REDIS_URL=redis_url) for _ in range(2))
     everyone, answer, cut_off = threading.Barrier(100), model.reply, []
 
     def reply(body):
         # The kill comes while this turn is in the graph, holding its conversation, with others under way.
         if "Is turn 3 of 50 a refund?" in body["messages"][-1]["content"]:
-            doomed.kill()
-            doomed.wait()
+            kill()
         return answer(body)
 
     def converse(number):

@@ -1,6 +1,7 @@
 """Whatever a stored file holds, the result is a clear error or the right verdict, never a traceback."""
 
 import json
+import shutil
 import sys
 import tomllib
 
@@ -10,6 +11,8 @@ from hypothesis import strategies as st
 
 import evalkit
 from tests.agents import ROUTER, recorded
+from tests.fake_model import FakeModel
+from tests.project import Project
 
 ROWS = [
     {"id": "refund", "input": "docs 退款", "expected": {"route": "rag", "answer": "退款"}, "tags": ["zh"]},
@@ -26,10 +29,19 @@ values = st.recursive(
 )
 
 
+@pytest.fixture(scope="module")
+def sound_project(tmp_path_factory):
+    project, gate = Project(tmp_path_factory.mktemp("sound")), 'slices = "*"\nmin = {answer_match = 0.5}'
+    with FakeModel() as model:
+        project.env["OPENAI_BASE_URL"] = model.url
+        recorded(project, ROUTER, ROWS, target="agent:graph", gate=gate)
+    return project.root
+
+
 @pytest.fixture
-def score_with(project, model, monkeypatch):
+def score_with(project, sound_project, monkeypatch):
     """Score, in this process, with one file's bytes replaced."""
-    recorded(project, ROUTER, ROWS, target="agent:graph", gate='slices = "*"\nmin = {answer_match = 0.5}')
+    shutil.copytree(sound_project, project.root, dirs_exist_ok=True)
     monkeypatch.chdir(project.root)
     monkeypatch.setattr(sys, "path", [*sys.path])
 

@@ -1,27 +1,44 @@
 """Input past the stated limits is refused, under a cap on memory and on processor time."""
 
+import shutil
+
 import pytest
 
 from tests.agents import ASKING, recorded, routed
+from tests.fake_model import FakeModel
+from tests.project import Project
 
 CAPPED = """
     import resource
+    from pathlib import Path
     from evalkit.cli import main
 
-    resource.setrlimit(resource.RLIMIT_DATA, (400_000_000, 400_000_000))
+    # On top of what the fork holds, in which numpy has a buffer for each core.
+    sizes = Path("/proc/self/statm")
+    held = int(sizes.read_text().split()[5]) * resource.getpagesize() if sizes.exists() else 0
+    resource.setrlimit(resource.RLIMIT_DATA, (held + 350_000_000,) * 2)
     resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
     main()
 """
 FILES = ["goldsets/routing.jsonl", "cassettes/routing/a.json", "reports/baselines/routing.jsonl"]
 
 
+@pytest.fixture(scope="module")
+def sound_project(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("sound"))
+    with FakeModel() as model:
+        project.env["OPENAI_BASE_URL"] = model.url
+        recorded(project, ASKING, [routed("a")])
+    return project.root
+
+
 @pytest.fixture
-def refusal(project, model):
-    recorded(project, ASKING, [routed("a")])
+def refusal(project, sound_project):
+    shutil.copytree(sound_project, project.root, dirs_exist_ok=True)
     project.write("capped.py", CAPPED)
 
     def refusal(*arguments):
-        finished = project.python("capped.py", "score", *arguments, OPENBLAS_NUM_THREADS="1")
+        finished = project.forked("capped.py", "score", *arguments)
         assert finished.code == 2, finished.text
         assert "Traceback" not in finished.text
         return finished.text

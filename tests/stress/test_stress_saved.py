@@ -18,7 +18,7 @@ print(json.dumps([verdict.verdict, [reason.text for reason in verdict.reasons], 
 
 
 def recheck(project):
-    finished = project.python("-c", RECHECK)
+    finished = project.forked("-c", RECHECK)
     assert finished.code == 0, finished.text
     return finished.json
 

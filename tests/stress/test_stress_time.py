@@ -110,10 +110,12 @@ async def spinning_on_the_loop(text):
 def blocked(text):
     return attempt(text) or threading.Event().wait()
 """
+FAST_PROCESSOR = "time.process_time = lambda used=time.process_time: 10 * used()"
 
 
 def outage(desk, name, timeout, code):
-    desk.write("waiting.py", WAITING)
+    # A busy loop is found by the processor time that it uses, which here counts ten times.
+    desk.write("waiting.py", WAITING + FAST_PROCESSOR * name.startswith("spinning"))
     arguments = ("--case=refund", "--fault=server_error@chat#1*", f"--timeout={timeout}", "--json")
     return desk.run("stress", f"--target=waiting:{name}", *arguments, code=code).suite["findings"]
 
