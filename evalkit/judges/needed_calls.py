@@ -10,7 +10,7 @@ from evalkit.core.run import RUBRIC
 from evalkit.judges.calibrate import cassettes_of
 from evalkit.judges.calibrations import stored_calibrations
 from evalkit.judges.rows import read_labelled
-from evalkit.judges.rubrics import BUILT_IN, PREFIX
+from evalkit.judges.rubrics import PREFIX, is_rubric, load_rubric, rubric_names
 from evalkit.judges.selection import Chosen, choose_judge
 from evalkit.judges.standalone import ask_one
 from evalkit.replay.network import Network
@@ -49,7 +49,11 @@ def _judges(project: Project, metrics: set[str]) -> Iterator[Chosen]:
     """All that the project knows of, since nothing stores which --metric and --suite were given."""
     suites, seen = project.settings.suites, set()
     scored = {name for each in suites.values() for name in each.metrics or () if name.startswith(PREFIX)}
-    for metric, suite in product(sorted({*metrics, *scored, *BUILT_IN}), [None, *suites]):
+    names = sorted({*metrics, *scored, *(PREFIX + name for name in rubric_names(project.root))})
+    for name in names:
+        if is_rubric(name.removeprefix(PREFIX), project.root):
+            load_rubric(name, project.root, name)  # the calls of one that does not load would look unused
+    for metric, suite in product(names, [None, *suites]):
         with suppress(EvalkitError):  # it has no judge, or its rubric is gone
             chosen = choose_judge(project, metric, suite)
             if chosen.judge.scorer not in seen:

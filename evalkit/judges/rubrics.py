@@ -55,9 +55,13 @@ def load_rubric(metric: str, root: Path, place: str) -> Rubric:
         raise bad_input(place, cause, "Rename the file, or name it by its path.")
     if found or _is_file(root / name):
         return _read(found[0] if found else root / name)
-    own = [path.stem for path in (root / "rubrics").glob("*") if path.suffix in _SUFFIXES]
-    next_step = f"{suggest(name, [*BUILT_IN, *own])} Or give the path of a rubric file."
+    next_step = f"{suggest(name, rubric_names(root))} Or give the path of a rubric file."
     raise bad_input(place, f'there is no rubric "{name}"', next_step)
+
+
+def rubric_names(root: Path) -> list[str]:
+    """The built-in ones, and those under rubrics/."""
+    return [*BUILT_IN, *(path.stem for path in (root / "rubrics").glob("*") if path.suffix in _SUFFIXES)]
 
 
 def is_rubric(name: str, root: Path) -> bool:

@@ -103,3 +103,18 @@ def test_prune_keeps_the_calibration_calls_that_some_judge_still_makes(project, 
     run("calibrate", file)
     run("calibrate", file, *judges[1], "--record")
     assert len(model.requests) == 6
+
+
+def test_prune_keeps_the_calibration_of_a_rubric_that_nothing_stored_names(project, model, run, rows):
+    model.reply = prefers_good
+    project.goldset("s", [{"input": "q", "output": "a", "expected": {"answer": "a"}}])
+    project.write("evalkit.toml", '[judge]\nmodel = "j"')
+    project.write("rubrics/tone.toml", 'question = "Is it polite?"')
+    file = rows(
+        "calibration/pairs.jsonl", [{"id": "p", "input": "q", "outputs": ["good", "bad"], "label": 1}]
+    )
+    for metric in ("accuracy", "tone"):
+        run("calibrate", file, "--metric", metric, "--record")
+    assert "_calibrate" not in run("prune").out
+    project.write("rubrics/tone.toml", 'question = "Is it polite?')
+    assert "_calibrate/pairs is kept" in run("prune").out
