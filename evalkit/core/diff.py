@@ -29,10 +29,15 @@ def word_diff(old: str, new: str) -> Sequence[Stretch]:
     found: list[Stretch] = []
     for removed, added in stretches(re.findall(_WORD, old), re.findall(_WORD, new)):
         was, now = "".join(removed), "".join(added)
-        if was != now and was[:1] == now[:1] == " ":
-            found.append((" ", " "))
+        if was != now and was[:1] == now[:1] and was[0].isspace():
+            found.append((was[0], was[0]))
             was, now = was[1:], now[1:]
-        found.append((was, now))
+        # A word that opened a line has another space before it once words are put in front.
+        is_pushed = min(len(removed), len(added)) == 1 and len(removed) != len(added)
+        if is_pushed and (word := removed[-1].lstrip()) and word == added[-1].lstrip():
+            found += [(was.removesuffix(word), now.removesuffix(word)), (word, word)]
+        else:
+            found.append((was, now))
     return tuple(found)
 
 
