@@ -13,19 +13,19 @@ _HEADERS = ["node", "visits", "errors", "model calls", "tokens in", "tokens out"
 def blocks(suite: SuiteVerdict) -> Iterator[Block]:
     run = suite.run
     if run.shows_spend:
-        yield _table(run)
+        yield _table(run, "What each node spent")
     graph = [Drawing("graph", run)] if run.topology else []
     yield Section("Nodes", graph if run.shows_spend else [*graph, _table(run)], extra=True)
 
 
-def _table(run: Run) -> Table:
+def _table(run: Run, title: str = "") -> Table:
     rows = []
     for node, use in sorted(run.usage.items()):
         spent = (use.calls, use.input_tokens, use.output_tokens, use.latency, use.cost)
         visits = [_known(n) if use.visits else "" for n in (use.visits, use.errors)]
         if use.visits or use.calls:
             rows.append([node, *visits, *(_known(amount) if use.calls else "" for amount in spent)])
-    return Table("", _HEADERS, rows)
+    return Table(title, _HEADERS, rows)
 
 
 def _known(amount: float | None) -> str:
