@@ -45,6 +45,7 @@ def plain():
     load_plain("evalkit")
     load("numpy.random", "genai_prices.data", "_strptime", "regex", "tqdm", "multiprocessing.synchronize")
     load(*(f"encodings.{name}" for name in ("ascii", "idna", "unicode_escape", "utf_8_sig")))
+    load("snowballstemmer")
     compile_templates()
     build_validators()
     read_entry_points()
@@ -66,7 +67,7 @@ def openai():
 
 def sdks():
     openai()
-    load(*_SDKS)
+    load(*_SDKS, "psycopg")
     load(*(f"evalkit.integrations.{name}" for name in ("langchain", "langgraph", "opentelemetry")))
     load("evalkit.transports.aiohttp")
     warm_langchain()

@@ -1,7 +1,6 @@
 """Checkpoints across real processes: killed, raced and resumed."""
 
 import json
-import os
 import signal
 import subprocess
 import sys
@@ -20,24 +19,21 @@ ROOT = Path(__file__).parents[2]
 
 
 @pytest.fixture(scope="module")
-def forked_worker():
-    """Runs a worker to its end in a fork that has its libraries loaded, and gives the exit code."""
+def fork():
+    """Python's options to run a worker in a fork that has its libraries loaded."""
     with TemporaryDirectory() as folder:
         server = Path(folder, "forks")
-
-        def run(*arguments):
-            return forking.run(server, ["-m", "tests.graph.worker", *arguments], ROOT, os.environ, server)[0]
-
         with forking.start_server(server, "tests.graph.worker:preload", "redis"):
-            yield run
+            yield ["-c", forking.stand_in_code(server, server)]
 
 
 @pytest.fixture
-def spawn(address):
+def spawn(address, fork):
     workers = []
 
-    def start(folder, action, argument):
-        command = [sys.executable, "-m", "tests.graph.worker", address, str(folder), action, str(argument)]
+    def start(folder, action, argument, cold=False):
+        python = [sys.executable] if cold else [sys.executable, *fork]
+        command = [*python, "-m", "tests.graph.worker", address, str(folder), action, str(argument)]
         workers.append(
             subprocess.Popen(command, cwd=ROOT, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
         )
@@ -76,12 +72,12 @@ def test_another_process_resumes_inside_a_subgraph(spawn, paused, tmp_path):
     }
 
 
-def test_a_kill_after_any_write_repeats_no_node(forked_worker, address, tmp_path):
+def test_a_kill_after_any_write_repeats_no_node(spawn, address, tmp_path):
     order = ["a", "x", "y", "p", "q", "z"]
     for writes in count(1):
         folder = tmp_path / f"killed-after-{writes}"
         folder.mkdir()
-        code = forked_worker(address, folder, "die", writes)
+        code = spawn(folder, "die", writes).wait()
         if code == 0:
             break
         assert code == -signal.SIGKILL
@@ -94,7 +90,7 @@ def test_a_kill_after_any_write_repeats_no_node(forked_worker, address, tmp_path
 
 def test_a_kill_inside_a_node_repeats_that_node_alone(spawn, paused, address, tmp_path):
     (tmp_path / "hold").touch()
-    worker = spawn(tmp_path, "answer", paused[1])
+    worker = spawn(tmp_path, "answer", paused[1], cold=True)
     answer([worker], ["yes"])
     wait_until(lambda: effects(tmp_path), "the node to start")
     worker.kill()

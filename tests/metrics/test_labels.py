@@ -119,7 +119,7 @@ def test_every_label_is_scored_by_default_from_a_table_and_replays(project, mode
     assert any("Is it polite?" in json.dumps(body) for body in model.requests)
     asked = len(model.requests)
     names = ["contains", "not_contains", "regex", "json_schema", "number", "similar", "citations", "rubric"]
-    metrics = run("accept", "--json").suite["metrics"]
+    metrics = project.run("accept", "--json", code=0).suite["metrics"]
     assert {name: each["value"] for name, each in metrics.items()} == dict.fromkeys(names, 1)
     assert len(model.requests) == asked
 
@@ -186,7 +186,7 @@ def test_a_label_in_several_spellings_is_one_label(project, run):
     ]
     settings = 'metrics = ["routing_accuracy", "routing_macro_f1"]\nrepeat = 2'
     lookup_suite(project, rows, settings=settings, accept=False, **dict.fromkeys("abc", "billing"), d="tech")
-    assert values(run("accept", "--json")) == [1, 1]
+    assert values(project.run("accept", "--json", code=0)) == [1, 1]
     run("score")
     answer(project, a="tech")
     assert values(run("score", "--json", code=1)) == pytest.approx([0.75, (0.8 + 2 / 3) / 2])
@@ -253,6 +253,6 @@ def test_an_earlier_releases_macro_f1_over_several_spellings_is_accepted_again(p
 def test_spellings_that_the_target_tells_apart_stay_apart(project, run):
     rows = [routed("a", "US"), routed("b", "us"), routed("c", "us")]
     lookup_suite(project, rows, accept=False, a="US", b="us", c="US")
-    assert values(run("accept", "--json")) == pytest.approx([2 / 3])
+    assert values(project.run("accept", "--json", code=0)) == pytest.approx([2 / 3])
     answer(project, a="us", c="us")
     assert "counts as one with its other spelling" in " ".join(run("score", code=2).out.split())

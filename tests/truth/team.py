@@ -52,6 +52,7 @@ class Shell:
             )
             return Finished(done.returncode, done.stdout, done.stderr), self.world.take_log()
         preload = "openai" if command[1] in ("record", "stress") else None
+        preload = "sdks" if agent.about.get("postgres") else preload  # which has the driver loaded
         forks, helpers = self.servers or servers_for(agent.source, preload)
         ending = forking.run(forks, ["-P", "-m", *command], cwd, self.env | env, helpers)
         return Finished(*ending), self.world.take_log()
