@@ -28,7 +28,8 @@ if "SSL_CERT_DIR" in os.environ or "SSL_CERT_FILE" not in os.environ:
 _SLOWEST = ("truth/", "stress/test_planted", "scale/test_ray", "observed_tools", "plugin/", "robustness/")
 
 
-def pytest_configure():
+def pytest_configure(config):
+    config.addinivalue_line("markers", "in_process(is_so=True): `project.run` uses this process, not a fork")
     if hasattr(os, "fork"):
         fork_servers()  # before the workers start, which then share them
 
@@ -64,9 +65,12 @@ def pytest_xdist_make_scheduler(config, log):
 
 
 @pytest.fixture
-def project(tmp_path):
+def project(tmp_path, request):
     """An empty folder in which to build a user's project and run commands."""
-    return Project(tmp_path / "project")
+    mark = request.node.get_closest_marker("in_process")
+    if is_in_process := mark is not None and mark.args != (False,):
+        request.getfixturevalue("forked_helpers")
+    return Project(tmp_path / "project", is_in_process)
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from pathlib import Path
 from tempfile import mkdtemp
 from textwrap import dedent
 
-from tests import forking
+from tests import forking, in_process
 
 REPOSITORY = Path(__file__).parent.parent
 _IMPORTS = re.compile(r"^\s*(?:from (\w+)|import ([\w., ]+))", re.MULTILINE)
@@ -46,8 +46,8 @@ class Finished:
 
 
 class Project:
-    def __init__(self, root):
-        self.root = root
+    def __init__(self, root, is_in_process=False):
+        self.root, self.is_in_process = root, is_in_process
         root.mkdir(parents=True, exist_ok=True)
         self.env = {name: value for name, value in os.environ.items() if not name.startswith(_NOT_INHERITED)}
 
@@ -137,11 +137,17 @@ class Project:
     def run(self, *arguments, code=None, cold=False, **env):
         """Run `evalkit`, which may never print a traceback. With `code`, check the exit code too.
 
-        It runs in a fork that has libraries loaded. `cold` starts a new interpreter, as a user does.
+        It runs in a fork that has libraries loaded, or else in this process. `cold` starts a new interpreter.
         """
-        is_live = not {"record", "stress", "--live", "--record"}.isdisjoint(map(str, arguments))
-        start = self.python if cold else partial(self.forked, "-P", preload="openai" if is_live else None)
-        finished = start("-m", "evalkit", *arguments, **env)
+        if cold:
+            finished = self.python("-m", "evalkit", *arguments, **env)
+        elif self.is_in_process:
+            finished = Finished(*in_process.run(arguments, self.root, self.env | env))
+        else:
+            is_live = not {"record", "stress", "--live", "--record"}.isdisjoint(map(str, arguments))
+            finished = self.forked(
+                "-P", "-m", "evalkit", *arguments, preload="openai" if is_live else None, **env
+            )
         assert "Traceback (most recent call last)" not in finished.text, finished.text
         assert code in (None, finished.code), finished.text
         return finished

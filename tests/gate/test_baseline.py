@@ -6,6 +6,9 @@ import pytest
 
 from tests.agents import LOOKUP, answer, configure, lookup_suite, routed
 
+pytestmark = pytest.mark.in_process
+
+
 BASELINE = "reports/baselines/routing.jsonl"
 AD_HOC = ("--target", "agent:run")
 
@@ -34,6 +37,7 @@ def as_format_1(project, **scores):
     project.write(BASELINE, "".join(rows))
 
 
+@pytest.mark.in_process(False)
 def test_it_holds_each_output_cut_short_and_without_credentials(project):
     key = project.env["OPENAI_API_KEY"] = "made-up-0123456789abcdef"
     turns = [
@@ -61,6 +65,7 @@ def test_it_holds_each_output_cut_short_and_without_credentials(project):
         ("str(random.randrange(2))", {}),
     ],
 )
+@pytest.mark.in_process(False)
 def test_accepting_twice_gives_the_same_bytes(project, value, steady):
     project.write("agent.py", UNSTEADY.format(value))
     project.goldset("routing", [routed("four"), *(routed(f"case-{number}") for number in range(40))])

@@ -1,5 +1,9 @@
 """Blame names a tool whose result changed, and the node that dropped a key."""
 
+import pytest
+
+pytestmark = pytest.mark.in_process
+
 TOOLS = """
     from evalkit.graph import tool
 

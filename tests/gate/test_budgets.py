@@ -6,6 +6,9 @@ import pytest
 
 from tests.agents import ASKING, ROUTER, configure, recorded, routed
 
+pytestmark = pytest.mark.in_process
+
+
 ROWS = [{"id": "refund", "input": "docs refund", "expected": {"route": "rag"}}, routed("hello", "chat")]
 ALL = 'metrics = ["tokens", "tokens:rag", "cost", "model_calls", "steps", "latency"]'
 PRICE = "[prices.fake-model]\ninput = 2\noutput = 10"

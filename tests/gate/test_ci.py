@@ -9,6 +9,9 @@ from markdown_it import MarkdownIt
 
 from tests.agents import ASKING, answer, configure, lookup_suite, recorded, routed
 
+pytestmark = pytest.mark.in_process
+
+
 HOSTILE = "<img src=x> | **b** [l](http://x) `c` _i_ ~~s~~ ]]> &amp; \\* @team"
 OUR_TAGS = ("<b>", "</b>", "<del>", "</del>", "<ins>", "</ins>")
 BASELINE = "reports/baselines/routing.jsonl"

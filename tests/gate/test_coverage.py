@@ -1,4 +1,8 @@
+import pytest
+
 from tests.agents import ROUTER, configure, lookup_suite, recorded, routed
+
+pytestmark = pytest.mark.in_process
 
 
 def test_coverage_lists_what_no_case_reaches_and_can_be_gated(project, model):

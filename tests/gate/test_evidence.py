@@ -6,6 +6,9 @@ import pytest
 
 from tests.agents import ASKING, ROUTER, answer, configure, lookup_suite, recorded, routed
 
+pytestmark = pytest.mark.in_process
+
+
 BASELINE = "reports/baselines/routing.jsonl"
 STATISTICAL = 'mode = "statistical"'
 

@@ -9,6 +9,9 @@ from scipy.stats import binomtest
 from tests.agents import ASKING, answer, configure, lookup_suite, recorded, routed
 from tests.judges.scripted import ruling
 
+pytestmark = pytest.mark.in_process
+
+
 STATISTICAL = 'mode = "statistical"'
 
 

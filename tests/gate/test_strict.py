@@ -4,7 +4,10 @@ import pytest
 
 from tests.agents import answer, configure, lookup_suite, routed
 
+pytestmark = pytest.mark.in_process
 
+
+@pytest.mark.in_process(False)
 def test_a_regression_fails_and_is_named(project):
     lookup_suite(project)
     answer(project, two="b")
@@ -192,6 +195,7 @@ def test_unscored_cases(project, gate, code):
 
 
 @pytest.mark.parametrize("folder", ["site-packages", "dist-packages"])
+@pytest.mark.in_process(False)
 def test_a_crash_in_a_library_is_placed_in_the_users_own_code(project, folder):
     lookup_suite(project)
     library = project.write(f"{folder}/library.py", "def fail():\n    raise ValueError('no luck')\n")

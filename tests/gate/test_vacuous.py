@@ -4,6 +4,9 @@ import pytest
 
 from tests.agents import ASKING, ROUTER, answer, configure, lookup_suite, recorded, routed
 
+pytestmark = pytest.mark.in_process
+
+
 UNSURE = "def metric(case, outcome): return {'a': 1, 'b': 0}.get(outcome.output['route'])"
 CUSTOM = 'metrics = ["judged:metric"]'
 BASELINE = "reports/baselines/routing.jsonl"

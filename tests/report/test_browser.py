@@ -10,6 +10,9 @@ from tests.report.desk import TODAY, WEEK
 from tests.report.test_review import agent, fill_in, rows
 from tests.services import program, unavailable
 
+pytestmark = pytest.mark.in_process
+
+
 MARKUP = "\"'></title></script></style></svg><img src=x onerror=alert(1)><script>alert(2)</script>"
 
 

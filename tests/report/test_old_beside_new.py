@@ -14,6 +14,9 @@ from tests.agents import answer, lookup_suite, recorded, routed
 from tests.gate.test_baseline import as_format_1
 from tests.gate.test_ci import REF, commit
 
+pytestmark = pytest.mark.in_process
+
+
 FILES = ("--markdown", "out.md", "--html", "out.html")
 TEMPLATED = """
     from datetime import datetime

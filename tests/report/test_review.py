@@ -6,6 +6,9 @@ from openpyxl import load_workbook
 from tests.judges.scripted import ruling, shown
 from tests.scripted_user import simulated, with_user
 
+pytestmark = pytest.mark.in_process
+
+
 SECRET = "sk-proj-Zq8Lm3Vx7Rt2Yb9Nc4Kd6Hs1Wf5Gj0PaXe"
 AGENT = """
     import json
@@ -36,6 +39,7 @@ def fill_in(project, edits):
     book.save(project.root / "review.xlsx")
 
 
+@pytest.mark.in_process(False)
 def test_a_workbook_refuses_changed_rows_and_hidden_credentials(project):
     keyed = f"key {SECRET}"
     agent(project, {"a": '["=x"]', "b": "B", "c": "C", keyed: keyed, "e": keyed, "f": "F"})
@@ -102,6 +106,7 @@ def test_approval_gives_only_labels_that_are_read_pass_and_can_fail(project, out
     assert ("Approve the" in project.read("review.html")) == offered
 
 
+@pytest.mark.in_process(False)
 def test_no_credential_or_redacted_text_is_in_a_review(project, model):
     hidden = "ticket-4711 and plum-tree-harbour-42"
     project.env["SHOP_API_KEY"] = "plum-tree-harbour-42"

@@ -10,6 +10,9 @@ from evalkit.core.errors import EvalkitError
 from evalkit.goldset.traffic import Log
 from tests.report.desk import TODAY, WEEK, history
 
+pytestmark = pytest.mark.in_process
+
+
 NOW = datetime(2026, 6, 10, 12, tzinfo=UTC)
 
 

@@ -8,6 +8,9 @@ from evalkit.report.weekly.history import week_of
 from evalkit.settings.project import parse_settings
 from tests.report.desk import SETTINGS, TODAY, WEEK, cases, earlier, history, write_graph, write_history
 
+pytestmark = pytest.mark.in_process
+
+
 PAGES = [f"reports/weekly/{WEEK}.html", f"reports/weekly/{WEEK}.md"]
 
 
@@ -34,6 +37,7 @@ def test_weeks_around_the_new_year(day, week):
     assert week_of(date.fromisoformat(day)) == week
 
 
+@pytest.mark.in_process(False)
 def test_a_week_is_replayed_marked_and_replaced(recorded, model):
     model.requests.clear()
     assert report(recorded)["files"] == [*PAGES, "reports/history.jsonl"]

@@ -4,6 +4,8 @@ import pytest
 
 from tests.agents import ASKING, configure, lookup_suite, recorded, routed
 
+pytestmark = pytest.mark.in_process
+
 
 def refused(project, *expected, commands=("score", "record", "accept"), options=()):
     files = project.files()
@@ -72,6 +74,7 @@ def test_bad_settings(project, settings, gate, expected):
         ("run = 3", "cannot be run"),
     ],
 )
+@pytest.mark.in_process(False)
 def test_a_target_that_does_not_load(project, agent, expected):
     lookup_suite(project, accept=False)
     project.write("agent.py", agent)
@@ -118,6 +121,7 @@ def test_an_empty_folder_does_not_pass(project):
     refused(project, "no suite here")
 
 
+@pytest.mark.in_process(False)
 def test_settings_are_found_in_pyproject_from_a_folder_below(project):
     lookup_suite(project)
     project.write("pyproject.toml", "\ufeff" + project.read("evalkit.toml").replace("[s", "[tool.evalkit.s"))
@@ -127,6 +131,7 @@ def test_settings_are_found_in_pyproject_from_a_folder_below(project):
     assert "unchanged" in project.run("score", "routing.jsonl", code=0).out
 
 
+@pytest.mark.in_process(False)
 def test_text_cannot_redraw_the_terminal(project):
     lookup_suite(project, [routed("one", input="\x1b[2Jone\n::error::x"), routed("two")])
     project.write("other.py", "def run(text): return '\\x1b]0;title\\x07'")

@@ -4,6 +4,9 @@ import pytest
 
 from tests.agents import configure
 
+pytestmark = pytest.mark.in_process
+
+
 APPROVING = """
     import operator
     from typing import Annotated, TypedDict

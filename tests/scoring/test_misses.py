@@ -4,12 +4,16 @@ import pytest
 
 from tests.agents import ASKING, ROUTER, configure, recorded, routed
 
+pytestmark = pytest.mark.in_process
+
+
 ROUTES = [
     {"id": "refund", "input": "docs refund", "expected": {"route": "rag", "path": ["route", "rag"]}},
     {"id": "hello", "input": "hello", "expected": {"route": "chat", "forbidden": ["rag"]}},
 ]
 
 
+@pytest.mark.in_process(False)
 def test_a_replay_calls_no_model_and_says_where_its_replies_came_from(project, model):
     recorded(project, ASKING, [routed("a"), routed("b")])
     assert len(model.requests) == 2

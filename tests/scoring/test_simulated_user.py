@@ -10,6 +10,9 @@ from tests.fake_model import FakeModel, completion
 from tests.project import REPOSITORY, Project
 from tests.scripted_user import SETTINGS, seen_by_user, simulated, with_user
 
+pytestmark = pytest.mark.in_process
+
+
 SHOP = """
     from evalkit import ModelError, OpenAIChatModel
     from evalkit.graph import END, START, StateGraph, pause, tool
@@ -190,6 +193,7 @@ def test_another_model_needs_accept_and_another_address_does_not(shop, model):
     assert "Add a [user] table" in shop.run("score", code=2).text
 
 
+@pytest.mark.in_process(False)
 def test_prune_matrix_and_stress_leave_the_user_alone(shop, model):
     files = shop.files()
     shop.run("prune", "--delete", code=0)
@@ -380,6 +384,7 @@ def test_only_a_new_message_from_the_user_lets_a_gain_offset_a_loss(project, mod
     assert len(project.run("score", "--json", code=0).suite["regressions"]) == 1
 
 
+@pytest.mark.in_process(False)
 def test_a_key_that_the_user_is_given_reaches_no_file_and_replays(project, model):
     key = "sk-proj-" + "Ab3dE9" * 8
     model.reply = with_user(echo)
@@ -396,6 +401,7 @@ def test_a_key_that_the_user_is_given_reaches_no_file_and_replays(project, model
     ]
 
 
+@pytest.mark.in_process(False)
 def test_a_credential_in_an_answer_is_hidden_however_the_users_prompt_escapes_it(project, model):
     model.reply = with_user(echo)
     project.env["SHOP_PASSWORD"] = 'Tr0ub<4"dor77'
@@ -459,6 +465,7 @@ def test_a_forbidden_tool_in_the_first_turn_shows_in_the_review_and_the_outputs(
     assert [call["name"] for [call] in row["output"]["tools"]] == ["stock", "order"]
 
 
+@pytest.mark.in_process(False)
 def test_a_turn_that_hangs_is_a_crash(project, model):
     model.reply = with_user(echo)
     project.write("agent.py", "def run(text):\n    while text == 'b':\n        pass\n    return text")
@@ -471,6 +478,7 @@ def test_a_turn_that_hangs_is_a_crash(project, model):
     assert (suite["wrong_turns"], values(suite)) == ({"c": 2, "d": None}, {"goal_met": 0.5})
 
 
+@pytest.mark.in_process(False)
 def test_the_example_replays_as_the_docs_show(project):
     shutil.copytree(REPOSITORY / "examples/simulated-user", project.root, dirs_exist_ok=True)
     page = (REPOSITORY / "docs/simulated-user.md").read_text(encoding="utf-8")
