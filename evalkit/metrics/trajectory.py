@@ -1,6 +1,6 @@
 """The labels `path`, `tools` and `forbidden`: which nodes and tools ran."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from itertools import combinations
 from typing import Any
 
@@ -8,7 +8,7 @@ from evalkit.core.case import Case
 from evalkit.core.errors import suggest
 from evalkit.core.outcome import MAYBE_RAN, Outcome
 from evalkit.core.problems import flaw, quoted
-from evalkit.core.run import Score, Trial
+from evalkit.core.run import Score
 from evalkit.core.topology import Topology
 from evalkit.metrics import paths, tools
 from evalkit.metrics.metric import Label, Metric, comparing
@@ -45,11 +45,12 @@ def forbidden_ran(case: Case, outcome: Outcome) -> set[str]:
     return nodes.union(called, outcome.output.get(MAYBE_RAN, ())).intersection(case.expected["forbidden"])
 
 
-def only_asked(names: Iterable[str], trials: Sequence[Trial]) -> tuple[str, ...]:
-    """Those of the names that a model asked for as tools, and that were not seen to run."""
-    traces = [outcome.trace for trial in trials for outcome in trial.outcomes]
-    asked = {tool.name for trace in traces for call in trace.calls for tool in call.tool_calls}
-    ran = {tool.name for trace in traces for tool in trace.tools}
+def only_asked(names: Iterable[str], turns: Iterable[tuple[Case, Outcome]]) -> tuple[str, ...]:
+    """Those of the names that a model asked for as tools, and that no turn which forbids them ran."""
+    asked, ran = set[str](), set[str]()
+    for turn, outcome in turns:
+        asked.update(tool.name for call in outcome.trace.calls for tool in call.tool_calls)
+        ran |= {tool.name for tool in outcome.trace.tools}.intersection(turn.expected.get("forbidden", ()))
     return tuple(name for name in names if name in asked and name not in ran)
 
 

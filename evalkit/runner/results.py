@@ -56,7 +56,7 @@ def case_result(case: Case, runners: Sequence[TrialRunner], loaded: LoadedSuite)
             result.forbidden = tuple(sorted(runner.result.forbidden.union(result.forbidden or ())))
         for outcome in runner.result.outcomes:
             crashes, turns_run = crashes + (outcome.error is not None), turns_run + 1
-    result.only_asked = only_asked(result.forbidden, trials) if result.forbidden else ()
+    result.only_asked = _only_asked(result.forbidden, runners) if result.forbidden else ()
     result.runs, result.routes = shared((crashes, turns_run)), shared(tuple(routes))
     if revised := _revised(runners, metrics):
         result.revised = shared(tuple(dict.fromkeys(revised)))
@@ -215,6 +215,11 @@ def _shown(turn: Case, output: Mapping[str, Any], loaded: LoadedSuite) -> dict[s
 def _cut(value: Any) -> Any:
     text = value if isinstance(value, str) else to_json(value)
     return value if len(text) <= MAX_OUTPUT else f"{text[:MAX_OUTPUT]}…"
+
+
+def _only_asked(names: Sequence[str], runners: Sequence[TrialRunner]) -> tuple[str, ...]:
+    turns = (pair for each in runners for pair in zip(each.turns, each.result.outcomes, strict=False))
+    return only_asked(names, turns)
 
 
 def _routes(runner: TrialRunner) -> list[tuple[str, str | None]]:

@@ -138,6 +138,18 @@ def test_a_guard_is_seen_to_break_on_a_tool_that_is_imported_behind_it(project, 
     assert '"notify" ran where it did not before' in project.run("score", code=1, BUG="sends").out
 
 
+def test_such_a_guard_is_seen_to_break_though_a_later_turn_may_run_the_tool(project, desk):
+    project.write("mail.py", THEIRS)
+    sends = 'if BUG or "yes" in str(text):\n        import mail; mail.notify()\n    return "done"'
+    project.edit("agent.py", 'return "done"', sends)
+    project.write("evalkit.toml", '[suites.desk]\ntarget = "agent:run"')
+    turns = [{"input": "large", "expected": {"forbidden": ["notify"]}}, {"input": "yes"}]
+    project.goldset("desk", [{"turns": turns}])
+    for command in ("record", "accept", "score"):
+        project.run(command, code=0)
+    assert '"notify" ran where it did not before' in project.run("score", code=1, BUG="sends").out
+
+
 def test_a_graph_that_no_module_holds_has_the_tools_of_its_nodes(project, desk):
     project.goldset("desk", [{"input": "large", "expected": {"forbidden": ["refund"]}}])
     project.write(
