@@ -4,6 +4,7 @@ import json
 import shutil
 import sys
 import tomllib
+from functools import cache
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -45,14 +46,16 @@ def score_with(project, sound_project, monkeypatch):
     monkeypatch.chdir(project.root)
     monkeypatch.setattr(sys, "path", [*sys.path])
 
+    @cache  # different draws often make the same bytes
     def score(name, content):
         path = project.root / name
-        sound = path.read_bytes()
+        aside = path.rename(project.root.parent / "sound")
         path.write_bytes(content)
         try:
             verdict = evalkit.score()
         finally:
-            path.write_bytes(sound)
+            path.unlink()
+            aside.rename(path)
         json.dumps(verdict.to_json(), allow_nan=False)
         assert verdict or verdict.reasons
         return verdict
