@@ -111,6 +111,7 @@ def _fingerprint(value: str, salt: str) -> str:
     return salt + scrypt(data, salt=salt.encode(), n=2**15, r=8, p=1, maxmem=2**26, dklen=4).hex()
 
 
+@lru_cache(maxsize=4096)  # asked of every pair of a request's credentials
 def _cannot_be_guessed(value: str) -> bool:
     return len(value) >= 32 and credentials.looks_generated(value, changes=12)
 
