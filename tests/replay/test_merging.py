@@ -64,8 +64,9 @@ class Team:
 
 @pytest.fixture
 def team(suite, service):
-    numbers = itertools.count()
-    service.answer = lambda asked: completion(f"r{next(numbers)}")
+    # With no digits, which could be a time that `accept` would wait out.
+    replies = map("".join, itertools.product("abcdefgh", repeat=3))
+    service.answer = lambda asked: completion(next(replies))
     suite.cases("one", "two")
     with httpx.Client() as client:
         yield Team(suite, client)

@@ -9,7 +9,7 @@ from tests.guard.kit import Listener, needs_kernel
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="the agent forks")
 
-KEY = "Zq7xK2mP9v" + "Lw4Rt8Yb3N"
+KEY = "Zq7xK2mP9v" + "Lw4Rt8Yb3N" + "Hn5cV8bT1x" + "Qe6Ws2Ud9J"  # too long to need a slow fingerprint
 AGENT = """
 import json, multiprocessing, os, socket, subprocess, sys, time, urllib.request
 from concurrent.futures import ProcessPoolExecutor
