@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache, partial
 from hashlib import blake2b
@@ -71,13 +70,13 @@ class Matcher:
         self._blank_json = lru_cache(_MOST_REMEMBERED)(self._blank_new_json)
 
     def key(self, request: Request) -> str:
-        part = self.matched_part(request)
-        body = part.get("body")
+        rest = part = self.matched_part(request)
+        body, schemas = part.get("body"), b""
         if isinstance(body, dict) and isinstance(tools := body.get("tools"), Schemas):
-            rest = encoded(part | {"body": body | {"tools": msgspec.Raw(_GAP)}}, in_key_order)
-            if len(rest) <= _LONGEST_REMEMBERED and (key := _key_with(rest, tools.once(canonical_bytes))):
-                return key
-        return digest(part, _KEY_BYTES)
+            rest, schemas = part | {"body": body | {"tools": msgspec.Raw(_GAP)}}, tools.once(canonical_bytes)
+        text = encoded(rest, in_key_order)
+        key_of = _key_of if len(text) <= _LONGEST_REMEMBERED else _key_of.__wrapped__
+        return key_of(text, schemas) or digest(part, _KEY_BYTES)
 
     def matched_part(self, request: Request) -> dict[str, Any]:
         part = {"method": request.method, "path": request.path, **request.payload}
@@ -96,10 +95,8 @@ class Matcher:
 
     def _blank(self, data: Any, patterns: _Patterns, name: str = "") -> Any:
         """`name` is that of the field which holds it."""
-        if name in _SENT_AGAIN:
-            with suppress(ValueError):  # a lone surrogate
-                if len(text := msgspec.json.encode(data)) <= _LONGEST_REMEMBERED:
-                    return self._blank_json(text, patterns)
+        if name in _SENT_AGAIN and 0 < len(text := encoded(data)) <= _LONGEST_REMEMBERED:
+            return self._blank_json(text, patterns)
         if isinstance(data, dict):
             if any(_TOOL_RESULT.fullmatch(str(data.get(key))) for key in ("role", "type")):
                 patterns = self._for_tools
@@ -116,10 +113,10 @@ class Matcher:
 
 
 @lru_cache(maxsize=64)  # a request comes twice: from its cassette, and from the agent
-def _key_with(rest: bytes, tools: bytes) -> str | None:
-    """The digest of a request whose tools, which are most of it, were written once for all calls."""
-    is_exact = is_as_json_writes(rest)
-    return blake2b(rest.replace(_GAP, tools), digest_size=_KEY_BYTES).hexdigest() if is_exact else None
+def _key_of(text: bytes, schemas: bytes) -> str | None:
+    """The digest of a request's JSON, with its `schemas` in the gap that it may have for them."""
+    is_exact = is_as_json_writes(text)
+    return blake2b(text.replace(_GAP, schemas), digest_size=_KEY_BYTES).hexdigest() if is_exact else None
 
 
 def _blanked(text: str, patterns: Sequence[re.Pattern[str]]) -> str:
