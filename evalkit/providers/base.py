@@ -19,7 +19,6 @@ Kind = Literal["chat", "embedding", "other", "utility", "http"]
 
 PLACEHOLDER = "evalkit-replay-needs-no-key-0"
 
-_SYSTEM_ROLES = ("system", "developer")
 _CHOICES = {"none": "none", "required": "any", "any": "any", "function": "named", "tool": "named"}
 # Services report these with a 400 as often as with a status of their own.
 _NOT_THE_REQUESTS_FAULT = (
@@ -32,7 +31,7 @@ _NOT_THE_REQUESTS_FAULT = (
 _ERROR_FIELDS = ("code", "type", "status", "message", "detail")
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class Reply:
     """What a model said, and the tokens that it counted."""
 
@@ -232,7 +231,7 @@ def chat_prompt(body: Json, messages_field: str, system_field: str = "system") -
     given = body.get(messages_field, body)
     *earlier, last = given if isinstance(given, list) and given else [given]
     system = [body[system_field]] if body.get(system_field) else []
-    system += [each for each in earlier if isinstance(each, dict) and each.get("role") in _SYSTEM_ROLES]
+    system += [each for each in earlier if pick(each, str, "role") in ("system", "developer")]
     offered = pick(body, list, "tools") or []
     tools = [*offered.once(_tool_names)] if isinstance(offered, Schemas) else _tool_names(offered)
     choice = pick(body, str, "tool_choice") or pick(body, str, "tool_choice", "type")

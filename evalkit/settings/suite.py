@@ -145,9 +145,8 @@ class Suite:
     target_object: Any = None  # given from Python, in place of a name
     execution: Execution = field(default_factory=Execution, compare=False)
     variant: Variant | None = None
-    read_ahead: Any = field(
-        default=None, compare=False, repr=False
-    )  # the gold set that `only` was chosen from
+    # The gold set that `only` was chosen from.
+    read_ahead: Any = field(default=None, compare=False, repr=False)
 
     def __getstate__(self) -> dict[str, Any]:
         """Another process reads the gold set itself, or is sent its share of the cases."""
@@ -192,7 +191,7 @@ class Suite:
     @property
     def is_logged(self) -> bool:
         """Whether it has no target, so that each row's own output is scored."""
-        return self.settings.target is None and self.target_object is None
+        return self.target is None
 
     @property
     def shows_calls(self) -> bool:
